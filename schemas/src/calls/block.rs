@@ -1,0 +1,168 @@
+//! One thread's calls as the journal holds them. Loops repeat the same few calls, so each distinct one is
+//! described once, and a call is that description's number and two times.
+
+use crate::Text;
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Outcome {
+    #[default]
+    Done,
+    /// Polls that found nothing.
+    Empty,
+    Failed,
+    Unfinished,
+}
+
+impl Outcome {
+    pub(super) const NAMED: [(Self, &str); 3] =
+        [(Self::Empty, "empty"), (Self::Failed, "failed"), (Self::Unfinished, "unfinished")];
+}
+
+/// All that two calls can have in common.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub function: Text,
+    /// A row of `code`.
+    pub site: i64,
+    pub outcome: Outcome,
+    pub peer: Option<i32>,
+    pub tag: Option<i32>,
+    pub bytes: Option<i64>,
+    pub communicator: Option<i64>,
+    pub request: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub request: Option<i64>,
+    pub source: Option<i32>,
+    pub tag: Option<i32>,
+    pub bytes: Option<i64>,
+    pub cancelled: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Block {
+    pub(super) process: i64,
+    pub(super) rank: Option<i32>,
+    pub(super) tid: i32,
+    pub(super) shapes: Vec<Shape>,
+    pub(super) parts: Vec<Part>,
+    /// For each call, as LEB128 numbers: its shape, the gap since the call before, its duration, and either
+    /// how many polls it stands for, or how many parts it has and then each of them.
+    #[serde(with = "serde_bytes")]
+    stream: Vec<u8>,
+    /// What the first gap counts from.
+    base_ns: i64,
+    #[serde(skip)]
+    end_ns: i64,
+    rows: usize,
+}
+
+/// A call in a block's stream.
+pub(super) struct Entry {
+    pub shape: usize,
+    pub start_ns: i64,
+    pub duration_ns: i64,
+    pub calls: i32,
+}
+
+impl Block {
+    /// Closes the block as that of a thread, and starts the next in its place.
+    pub fn take(&mut self, process: i64, rank: Option<i32>, tid: i32) -> Self {
+        let next = Self {
+            base_ns: self.end_ns,
+            end_ns: self.end_ns,
+            stream: Vec::with_capacity(self.stream.len()),
+            ..Default::default()
+        };
+        Self { process, rank, tid, ..std::mem::replace(self, next) }
+    }
+
+    /// When the last call ended.
+    pub fn end_ns(&self) -> i64 {
+        self.end_ns
+    }
+
+    /// How many rows were pushed.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Shapes are numbered from 0 as they are added, and so are parts.
+    pub fn add_shape(&mut self, shape: Shape) {
+        self.shapes.push(shape);
+    }
+
+    pub fn add_part(&mut self, part: Part) {
+        self.parts.push(part);
+    }
+
+    /// Adds a call that began after the one before ended. `count` is that of the polls, or else of `parts`.
+    #[inline]
+    pub fn push(&mut self, shape: u32, start_ns: i64, end_ns: i64, count: u32, parts: &[u32]) {
+        let start_ns = start_ns.max(self.end_ns);
+        let end_ns = end_ns.max(start_ns);
+        self.put(shape.into());
+        self.put((start_ns - self.end_ns) as u64);
+        self.put((end_ns - start_ns) as u64);
+        self.put(count.into());
+        parts.iter().for_each(|&part| self.put(part.into()));
+        self.end_ns = end_ns;
+        self.rows += 1;
+    }
+
+    #[inline(always)]
+    fn put(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.stream.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.stream.push(number as u8);
+    }
+
+    /// Visits each call with the numbers of its parts.
+    pub(super) fn decode(&self, mut visit: impl FnMut(Entry, &[usize])) -> Result<()> {
+        let (mut stream, mut end_ns, mut parts) = (&self.stream[..], self.base_ns, Vec::new());
+        let mut next = |stream: &mut &[u8]| {
+            let shape = take(stream)? as usize;
+            let (start_ns, duration_ns) = (end_ns.checked_add_unsigned(take(stream)?)?, take(stream)?);
+            end_ns = start_ns.checked_add_unsigned(duration_ns)?;
+            let count = i32::try_from(take(stream)?).ok()?;
+            let polls = self.shapes.get(shape)?.outcome == Outcome::Empty;
+            parts.clear();
+            for _ in 0..if polls { 0 } else { count } {
+                parts.push(Some(take(stream)? as usize).filter(|&part| part < self.parts.len())?);
+            }
+            visit(
+                Entry {
+                    shape,
+                    start_ns,
+                    duration_ns: duration_ns as i64,
+                    calls: if polls { count } else { 1 },
+                },
+                &parts,
+            );
+            Some(())
+        };
+        while !stream.is_empty() {
+            next(&mut stream).context("a block of calls does not decode")?;
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn take(stream: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *stream.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}

@@ -1,0 +1,67 @@
+//! Places in the job's code, and samples of where its threads were.
+
+use crate::Text;
+
+table! {
+    /// Call sites and sampled instructions, named before the run ended.
+    "code": Code keyed by code {
+        /// Identifies the place, equally on all hosts.
+        code: i64,
+        /// The function, where the module has symbols.
+        function: Option<Text>,
+        /// The source file, where it has debug information.
+        file: Option<Text>,
+        /// The line in that file.
+        line: Option<i32>,
+        /// The executable or library; null for Python code.
+        module: Option<Text>,
+        /// The offset in that file.
+        offset: Option<i64>,
+        /// The module's build id, in hexadecimal.
+        build_id: Option<Text>,
+    }
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl Code {
+    /// As `solve at cg.f90:212`, or `solve at libcg.so+0x1f2c` without debug information.
+    pub fn call_site(&self) -> String {
+        let place = match (&self.file, self.line, &self.module) {
+            (Some(file), Some(line), _) => format!("{}:{line}", base_name(file)),
+            (.., Some(module)) => format!("{}+{:#x}", base_name(module), self.offset.unwrap_or(0)),
+            _ => "an unknown place".into(),
+        };
+        self.function.as_ref().map_or_else(|| place.clone(), |function| format!("{function} at {place}"))
+    }
+
+    /// The function, or else the module in brackets.
+    pub fn function_or_module(&self) -> Text {
+        let module = || base_name(self.module.as_deref().unwrap_or("unknown")).trim_matches(['[', ']']);
+        self.function.clone().unwrap_or_else(|| format!("[{}]", module()).into())
+    }
+}
+
+table! {
+    /// Where each thread was running, at a low rate, inside MPI calls and between them.
+    "samples": Sample {
+        /// The host's name.
+        host: Text,
+        /// The process.
+        process: i64,
+        /// Its world rank.
+        rank: Option<i32>,
+        /// The thread's id.
+        tid: i32,
+        /// When the sample was taken.
+        time_ns: i64,
+        /// The CPU time that it stands for.
+        period_ns: i64,
+        /// The function. Time in the C, Fortran or MPI runtime counts for the function that called it.
+        function: Option<Text>,
+        /// The instruction in that function, as a row of `code`.
+        code: i64,
+    }
+}

@@ -1,0 +1,111 @@
+//! The tables that come from matching and blame.
+
+use crate::Text;
+
+table! {
+    /// One row for each point-to-point message. A send or receive that found no partner has nulls for the other side.
+    "messages": Message {
+        /// The sender's world rank.
+        src_rank: i32,
+        /// The receiver's world rank.
+        dst_rank: i32,
+        /// The tag.
+        tag: i32,
+        /// The size that was sent.
+        bytes: Option<i64>,
+        /// The communicator.
+        communicator: i64,
+        /// When the send began.
+        send_ns: Option<i64>,
+        /// When the receive was posted.
+        post_ns: Option<i64>,
+        /// When the receive completed.
+        recv_ns: Option<i64>,
+        /// Where it was sent from.
+        send_site: Option<Text>,
+        /// Where its receive was posted.
+        recv_site: Option<Text>,
+    }
+}
+
+table! {
+    /// One row for each collective operation, over all its members.
+    "collectives": Collective {
+        /// The MPI function.
+        function: Text,
+        /// The communicator, window or file.
+        communicator: i64,
+        /// Its place among the collectives on that communicator, from 0.
+        sequence: i64,
+        /// How many members entered it.
+        ranks: i32,
+        /// How many should have.
+        size: i32,
+        /// The sum of the members' bytes.
+        bytes: i64,
+        /// When the first member entered.
+        first_enter_ns: i64,
+        /// When the last member entered.
+        last_enter_ns: i64,
+        /// The world rank of that last member.
+        last_rank: i32,
+        /// Where that member called it.
+        call_site: Text,
+    }
+}
+
+table! {
+    /// Waits of a microsecond or more. A wait with several first causes has a row for each, laid end to end.
+    "stalls": Stall {
+        /// The world rank that waited.
+        rank: Option<i32>,
+        /// When the wait began.
+        start_ns: i64,
+        /// The part of it that this cause explains.
+        duration_ns: i64,
+        /// `late-sender`, `late-receiver` or `collective`.
+        kind: Text,
+        /// The MPI function that it waited in.
+        function: Text,
+        /// Where that was called.
+        call_site: Text,
+        /// The rank that it waited for directly.
+        waited_for: Option<i32>,
+        /// The first cause, at the end of the chain of waiting.
+        cause: Text,
+        /// The rank where that cause was.
+        blamed_rank: Option<i32>,
+    }
+}
+
+table! {
+    /// The report's findings, worst first.
+    "findings": Finding {
+        /// The cause's name.
+        cause: Text,
+        /// Wall-clock seconds that the job would have saved without it.
+        lost_s: f64,
+        /// Rank-seconds of waiting that it caused.
+        wait_s: f64,
+        /// The ranks where the cause is, not those that suffered from it.
+        ranks: Vec<i32>,
+        /// Their hosts.
+        hosts: Vec<Text>,
+        /// The task, function or CPUs to blame; null where none was observed.
+        culprit: Option<Text>,
+        /// What happened.
+        summary: Text,
+        /// What the user can change.
+        advice: Text,
+        /// What needs an administrator.
+        admin_advice: Option<Text>,
+        /// When nine tenths of its effect began, in seconds from the start of the run.
+        from_s: f64,
+        /// When that ended.
+        to_s: f64,
+        /// Its effect over twenty equal parts of the run, as shares of the largest.
+        timeline: Vec<f64>,
+        /// A query that returns the rows behind the finding.
+        evidence_sql: Text,
+    }
+}
