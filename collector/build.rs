@@ -1,0 +1,25 @@
+//! Builds the probe, so that the executable can carry it.
+
+use std::{env, path::PathBuf, process::Command};
+
+fn main() {
+    let variable = |name| env::var(name).expect("cargo sets it");
+    let (target, folder) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("probe"));
+    let status = Command::new(variable("CARGO"))
+        .args(["build", "--locked", "--package", "tracecap-probe", "--profile", "probe", "--target", &target])
+        // The outer build holds the lock on its own folder.
+        .arg("--target-dir")
+        .arg(&folder)
+        // Clippy checks the probe as a member of the workspace.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .expect("cargo starts");
+    assert!(status.success(), "the probe did not build");
+    println!(
+        "cargo::rustc-env=PROBE_PATH={}",
+        folder.join(target).join("probe/libtracecap_probe.so").display()
+    );
+    for source in ["probe", "../schemas/wire"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
+}

@@ -1,0 +1,113 @@
+//! Reaching this host's agent, and starting it where there is none.
+
+use std::ffi::{CString, OsString};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::OnceLock;
+use std::{env, mem, ptr};
+use tracecap_wire::link::{self, Message};
+
+struct Settings {
+    socket: OsString,
+    archive: OsString,
+    program: OsString,
+}
+
+/// Read at load time, before the program can change its environment.
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
+
+pub fn read_environment() {
+    let variables = [link::SOCKET_VARIABLE, link::ARCHIVE_VARIABLE, link::PROGRAM_VARIABLE];
+    if let [Some(socket), Some(archive), Some(program)] = variables.map(env::var_os) {
+        SETTINGS.get_or_init(|| Settings { socket, archive, program });
+    }
+}
+
+pub fn is_wanted() -> bool {
+    SETTINGS.get().is_some()
+}
+
+/// Hands a ring to the agent. False where no agent can be had.
+pub fn offer_ring(ring: BorrowedFd) -> bool {
+    send(Message::Ring, Some(ring))
+        .or_else(|| start().and_then(|()| send(Message::Ring, Some(ring))))
+        .is_some()
+}
+
+/// Asks the agent to drain the rings now. False where it is gone, or far behind on such requests.
+pub fn wake() -> bool {
+    send(Message::Wake, None).is_some()
+}
+
+/// A connection to an agent of this user's. It never blocks.
+fn connect() -> Option<OwnedFd> {
+    let name = SETTINGS.get()?.socket.as_bytes();
+    // SAFETY: system calls on a new descriptor and on zeroed structures of the sizes given.
+    unsafe {
+        let socket =
+            libc::socket(libc::AF_UNIX, libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK, 0);
+        let socket = (socket >= 0).then(|| OwnedFd::from_raw_fd(socket))?;
+        let mut address: libc::sockaddr_un = mem::zeroed();
+        address.sun_family = libc::AF_UNIX as _;
+        for (to, from) in address.sun_path.get_mut(1..=name.len())?.iter_mut().zip(name) {
+            *to = *from as _;
+        }
+        let length = mem::offset_of!(libc::sockaddr_un, sun_path) + 1 + name.len();
+        let mut peer: libc::ucred = mem::zeroed();
+        let mut size = size_of_val(&peer) as libc::socklen_t;
+        let fd = socket.as_raw_fd();
+        (libc::connect(fd, (&raw const address).cast(), length as _) == 0
+            && libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+                == 0
+            && peer.uid == libc::geteuid())
+        .then_some(socket)
+    }
+}
+
+fn send(message: Message, attached: Option<BorrowedFd>) -> Option<()> {
+    let socket = connect()?;
+    let mut byte = message as u8;
+    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    let mut control = [0u64; 3];
+    // SAFETY: the header points at locals, and `control` has room for one descriptor.
+    unsafe {
+        let mut header: libc::msghdr = mem::zeroed();
+        (header.msg_iov, header.msg_iovlen) = (&raw mut data, 1);
+        if let Some(attached) = attached {
+            (header.msg_control, header.msg_controllen) =
+                (control.as_mut_ptr().cast(), size_of_val(&control));
+            let rights = libc::CMSG_FIRSTHDR(&header);
+            *rights = libc::cmsghdr {
+                cmsg_len: libc::CMSG_LEN(4) as _,
+                cmsg_level: libc::SOL_SOCKET,
+                cmsg_type: libc::SCM_RIGHTS,
+            };
+            libc::CMSG_DATA(rights).cast::<i32>().write(attached.as_raw_fd());
+        }
+        (libc::sendmsg(socket.as_raw_fd(), &header, libc::MSG_NOSIGNAL) == 1).then_some(())
+    }
+}
+
+/// Runs the starter, which returns as soon as an agent listens. `fork` would break some RDMA stacks.
+fn start() -> Option<()> {
+    let settings = SETTINGS.get()?;
+    let text = |text: OsString| CString::new(text.into_vec()).ok();
+    let words = [&settings.program, &link::START_COMMAND.into(), &settings.socket, &settings.archive];
+    let words: Vec<_> = words.into_iter().cloned().map(text).collect::<Option<_>>()?;
+    let variables = env::vars_os().filter(|(name, _)| name != "LD_PRELOAD");
+    let variables: Vec<_> =
+        variables.filter_map(|(name, value)| text([name, value].join("=".as_ref()))).collect();
+    let pointers = |list: &[CString]| -> Vec<_> {
+        list.iter().map(|text| text.as_ptr().cast_mut()).chain([ptr::null_mut()]).collect()
+    };
+    let (argv, envp) = (pointers(&words), pointers(&variables));
+    let mut pid = 0;
+    // SAFETY: both lists are null-terminated and outlive the call.
+    unsafe {
+        if libc::posix_spawn(&mut pid, argv[0], ptr::null(), ptr::null(), argv.as_ptr(), envp.as_ptr()) != 0 {
+            return None;
+        }
+        while libc::waitpid(pid, ptr::null_mut(), 0) < 0 && *libc::__errno_location() == libc::EINTR {}
+    }
+    Some(())
+}

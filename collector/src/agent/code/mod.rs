@@ -1,0 +1,206 @@
+//! From addresses in a process to rows of the `code` table.
+
+mod module;
+mod symbols;
+
+pub use symbols::Symbols;
+
+use super::output::Batch;
+use foldhash::{HashMap, HashSet};
+use framehop::{MayAllocateDuringUnwind, Unwinder};
+use module::{Bytes, Module};
+use procfs::process::{MMPermissions, MMapPath, Process};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tracecap_schemas::identity;
+use tracecap_schemas::tables::Code;
+use tracecap_wire::record::NAMED_SITE;
+
+/// Samples in generated code match no module however often the maps are read.
+const MIN_REREAD_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A row of `code`, and the module that can name it.
+pub struct Place {
+    code: Code,
+    module: Option<Arc<Module>>,
+    is_call_site: bool,
+}
+
+/// What all the host's processes share.
+#[derive(Default)]
+pub struct Catalogue {
+    modules: HashMap<(String, u64), Arc<Module>>,
+    recorded: HashSet<i64>,
+}
+
+impl Catalogue {
+    fn record(&mut self, batch: &mut Batch, id: i64, place: impl FnOnce() -> Place) -> i64 {
+        if self.recorded.insert(id) {
+            let place = place();
+            batch.add(std::slice::from_ref(&place.code));
+            batch.places.push(place);
+        }
+        id
+    }
+}
+
+struct Region {
+    addresses: Range<u64>,
+    offset: u64,
+    module: Arc<Module>,
+}
+
+/// Where a thread was: its registers, and the top of its stack.
+pub struct Stack<'a> {
+    pub ip: u64,
+    pub sp: u64,
+    pub bp: u64,
+    pub top: &'a [u8],
+}
+
+/// One process's executable mappings.
+#[derive(Default)]
+pub struct AddressSpace {
+    regions: Vec<Region>,
+    read_at: Option<Instant>,
+    sites: HashMap<u64, i64>,
+    unwinder: framehop::UnwinderNative<Bytes, MayAllocateDuringUnwind>,
+    cache: framehop::CacheNative<MayAllocateDuringUnwind>,
+}
+
+impl AddressSpace {
+    pub fn read(&mut self, process: &Process, catalogue: &mut Catalogue) {
+        self.read_at = Some(Instant::now());
+        for map in
+            process.maps().into_iter().flatten().filter(|map| map.perms.contains(MMPermissions::EXECUTE))
+        {
+            let path = match &map.pathname {
+                MMapPath::Path(path) => path.to_string_lossy().into_owned(),
+                MMapPath::Vdso => module::VDSO.into(),
+                _ => continue,
+            };
+            let addresses = map.address.0..map.address.1;
+            if self
+                .region(addresses.start)
+                .is_some_and(|known| known.addresses == addresses && known.module.path == path)
+            {
+                continue;
+            }
+            let open = || Arc::new(Module::open(process.pid, path.clone(), addresses.clone()));
+            let module = catalogue.modules.entry((path.clone(), map.inode)).or_insert_with(open).clone();
+            // Regions that are gone stay until something takes their place, for the samples still to be read.
+            for old in self.regions.extract_if(.., |old| {
+                old.addresses.start < addresses.end && addresses.start < old.addresses.end
+            }) {
+                self.unwinder.remove_module(old.addresses.start);
+                self.sites.retain(|address, _| !old.addresses.contains(address));
+            }
+            if let Some(unwinding) = module.unwinding(addresses.clone(), map.offset) {
+                self.unwinder.add_module(unwinding);
+            }
+            let at = self.regions.partition_point(|region| region.addresses.start < addresses.start);
+            self.regions.insert(at, Region { addresses, offset: map.offset, module });
+        }
+    }
+
+    fn region(&self, address: u64) -> Option<&Region> {
+        let after = self.regions.partition_point(|region| region.addresses.start <= address);
+        self.regions[..after].last().filter(|region| region.addresses.contains(&address))
+    }
+
+    /// The shared libraries' paths.
+    pub fn libraries(&self) -> impl Iterator<Item = &str> {
+        self.regions.iter().map(|region| region.module.path.as_str()).filter(|path| path.contains(".so"))
+    }
+
+    fn code(&self, address: u64, is_call_site: bool, catalogue: &mut Catalogue, batch: &mut Batch) -> i64 {
+        let found = self
+            .region(address)
+            .map(|region| (&region.module, address - region.addresses.start + region.offset));
+        let id = identity((found.map(|(module, offset)| (&module.path, offset)), is_call_site));
+        catalogue.record(batch, id, || Place {
+            code: Code {
+                code: id,
+                module: found.map(|(module, _)| module.path.as_str().into()),
+                offset: found.map(|(_, offset)| offset as i64),
+                ..Code::default()
+            },
+            module: found.map(|(module, _)| module.clone()),
+            is_call_site,
+        })
+    }
+
+    /// The row of `code` for a call's site as the probe gives it.
+    pub fn call_site(
+        &mut self,
+        site: u64,
+        process: &Process,
+        catalogue: &mut Catalogue,
+        batch: &mut Batch,
+    ) -> i64 {
+        if let Some(&id) = self.sites.get(&site) {
+            return id;
+        }
+        if site & NAMED_SITE == 0 && self.region(site).is_none() {
+            self.read(process, catalogue);
+        }
+        // A return address may already belong to the next line.
+        let id = self.code(site.wrapping_sub(1), true, catalogue, batch);
+        self.sites.insert(site, id);
+        id
+    }
+
+    pub fn name_site(
+        &mut self,
+        site: u64,
+        function: &str,
+        file: &str,
+        line: u32,
+        catalogue: &mut Catalogue,
+        batch: &mut Batch,
+    ) {
+        let id = identity((function, file, line));
+        let code = Code {
+            code: id,
+            function: Some(function.into()),
+            file: Some(file.into()),
+            line: Some(line as i32),
+            ..Code::default()
+        };
+        self.sites
+            .insert(site, catalogue.record(batch, id, || Place { code, module: None, is_call_site: true }));
+    }
+
+    /// The row of `code` for a sample: the innermost frame that is the program's own, or else the innermost.
+    pub fn sample(
+        &mut self,
+        stack: &Stack,
+        process: &Process,
+        catalogue: &mut Catalogue,
+        batch: &mut Batch,
+    ) -> i64 {
+        if self.region(stack.ip).is_none() && self.read_at.is_none_or(|at| at.elapsed() > MIN_REREAD_INTERVAL)
+        {
+            self.read(process, catalogue);
+        }
+        let mut read_word = |address: u64| {
+            let rest = address.checked_sub(stack.sp).and_then(|at| stack.top.get(at as usize..));
+            rest.and_then(|rest| rest.first_chunk()).map(|word| u64::from_ne_bytes(*word)).ok_or(())
+        };
+        let mut registers = framehop::UnwindRegsNative::new(stack.ip, stack.sp, stack.bp);
+        let mut frame = framehop::FrameAddress::from_instruction_pointer(stack.ip);
+        let own = loop {
+            match self.region(frame.address_for_lookup()).map(|region| region.module.is_runtime) {
+                Some(true) => {}
+                known => break known.map(|_| frame.address_for_lookup()),
+            }
+            let caller = self.unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_word);
+            match caller.ok().flatten().and_then(framehop::FrameAddress::from_return_address) {
+                Some(caller) if caller != frame => frame = caller,
+                _ => break None,
+            }
+        };
+        self.code(own.unwrap_or(stack.ip), false, catalogue, batch)
+    }
+}

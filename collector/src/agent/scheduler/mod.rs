@@ -1,0 +1,274 @@
+//! What the kernel does with the job's threads: time off the CPU, migrations and samples.
+//!
+//! A thread's [`timeline`] is fed by [`perf`] events or, where those are refused, by an [`estimate`] from
+//! `/proc` and the probe. At each tick, [`rivals`] says who had the CPU while a thread was preempted.
+
+mod estimate;
+pub(crate) mod perf;
+mod rivals;
+mod task;
+mod timeline;
+
+use super::clock::Clock;
+use super::code::Stack;
+use super::mapping::Mapping;
+use super::output::Batch;
+use estimate::Estimate;
+use itertools::Itertools;
+use rivals::Rivals;
+use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use task::Task;
+use timeline::{Rows, Timeline};
+use tracecap_schemas::Text;
+use tracecap_schemas::tables::{Process, Sample};
+use tracecap_wire::record::Lapse;
+
+/// Samples come every 5 ms of CPU time at first. The period doubles after a minute, and again at each
+/// fourfold age, up to 80 ms. It is no round number, lest it beat with the program's own rhythm.
+fn sample_period_ns(age_ns: i64) -> i64 {
+    5_003_000 << ((age_ns / 15_000_000_000).max(1).ilog(4)).min(4)
+}
+
+/// What a thread's rows say of its process.
+#[derive(Clone)]
+pub struct Identity {
+    host: Text,
+    process: i64,
+    rank: Option<i32>,
+    pid: i32,
+}
+
+impl Identity {
+    pub fn of(row: &Process) -> Self {
+        Self { host: row.host.clone(), process: row.process, rank: row.rank, pid: row.pid }
+    }
+}
+
+enum Source {
+    Perf(perf::Events),
+    Proc(Estimate),
+}
+
+struct Thread {
+    task: Task,
+    source: Source,
+    timeline: Timeline,
+}
+
+struct Watched {
+    identity: Identity,
+    main: Option<Task>,
+    threads: BTreeMap<i32, Thread>,
+    lost_events: i64,
+    died: bool,
+}
+
+pub struct Scheduler {
+    processes: BTreeMap<i32, Watched>,
+    /// Held open, because the kernel takes milliseconds to switch perf on for its first user.
+    perf: std::io::Result<perf::Events>,
+    rivals: Rivals,
+    rows: Rows,
+    samples: Vec<Sample>,
+    start_ns: i64,
+    period_ns: i64,
+}
+
+impl Scheduler {
+    pub fn new(clock: &Clock) -> Self {
+        let (start_ns, period_ns) = (clock.now_ns(), sample_period_ns(0));
+        let (processes, rows, samples) = Default::default();
+        Self {
+            processes,
+            perf: perf::Events::try_out(),
+            rivals: Rivals::new(start_ns),
+            rows,
+            samples,
+            start_ns,
+            period_ns,
+        }
+    }
+
+    pub fn perf_refused(&self) -> Option<Text> {
+        self.perf.as_ref().err().map(|error| perf::explain_refusal(error).into())
+    }
+
+    /// Starts to watch a process, or updates what is known of it.
+    pub fn watch(&mut self, pid: i32, identity: Identity) {
+        let new = || Watched {
+            identity: identity.clone(),
+            main: Task::open(pid, pid),
+            threads: BTreeMap::new(),
+            lost_events: 0,
+            died: false,
+        };
+        let watched = self.processes.entry(pid).or_insert_with(new);
+        watched.threads.values_mut().for_each(|thread| thread.timeline.identity = identity.clone());
+        watched.identity = identity;
+    }
+
+    /// Notes a thread that has a ring.
+    pub fn add_caller(&mut self, pid: i32, tid: i32, ring: Arc<Mapping>, clock: &Clock) {
+        let period_ns = self.perf.is_ok().then_some(self.period_ns);
+        let thread =
+            self.processes.get_mut(&pid).and_then(|watched| watched.add_thread(tid, period_ns, clock));
+        if let Some(Thread { source: Source::Proc(estimate), .. }) = thread {
+            estimate.ask_for_lapses(ring, clock);
+        }
+    }
+
+    pub fn lapse(&mut self, pid: i32, tid: i32, lapse: Lapse, clock: &Clock) {
+        let thread = self.processes.get_mut(&pid).and_then(|watched| watched.threads.get_mut(&tid));
+        if let Some(Thread { source: Source::Proc(estimate), .. }) = thread {
+            estimate.add_lapse(lapse, clock);
+        }
+    }
+
+    /// These become readable when a thread's events are about to overflow.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        let threads = self.processes.values().flat_map(|watched| watched.threads.values());
+        threads.filter_map(
+            |thread| if let Source::Perf(events) = &thread.source { events.descriptor() } else { None },
+        )
+    }
+
+    /// Reads the perf events. `locate` gives the row of `code` for a sample in a process.
+    pub fn drain(&mut self, clock: &Clock, mut locate: impl FnMut(i32, &Stack) -> Option<i64>) {
+        let offset_ns = clock.perf_offset_ns();
+        for (&pid, watched) in &mut self.processes {
+            for (&tid, Thread { source, timeline, .. }) in &mut watched.threads {
+                let Source::Perf(events) = source else { continue };
+                let Identity { host, process, rank, .. } = &watched.identity;
+                events.drain(|event| match event {
+                    perf::Event::Out { time_ns, cpu, preempted } => {
+                        timeline.switch_out(time_ns + offset_ns, cpu, preempted)
+                    }
+                    perf::Event::In { time_ns, cpu } => {
+                        timeline.switch_in(time_ns + offset_ns, cpu, &mut self.rows)
+                    }
+                    perf::Event::Sample { time_ns, stack } => {
+                        self.samples.extend(locate(pid, &stack).map(|code| {
+                            let (host, time_ns, period_ns) =
+                                (host.clone(), time_ns + offset_ns, self.period_ns);
+                            Sample {
+                                host,
+                                process: *process,
+                                rank: *rank,
+                                tid,
+                                time_ns,
+                                period_ns,
+                                function: None,
+                                code,
+                            }
+                        }))
+                    }
+                    perf::Event::Lost(count) => {
+                        watched.lost_events += count;
+                        timeline.forget_switch();
+                    }
+                });
+            }
+        }
+    }
+
+    pub fn tick(&mut self, clock: &Clock) {
+        let now = clock.now_ns();
+        let period_ns = sample_period_ns(now - self.start_ns);
+        let slower = std::mem::replace(&mut self.period_ns, period_ns) != period_ns;
+        let mut job = Vec::new();
+        for watched in self.processes.values_mut() {
+            for (&tid, Thread { task, source, timeline }) in &mut watched.threads {
+                match source {
+                    Source::Perf(events) if slower => events.set_period(period_ns),
+                    Source::Perf(_) => {}
+                    Source::Proc(estimate) => estimate.tick(task, now, timeline, &mut self.rows),
+                }
+                let ran = timeline.tick(task, now, &mut self.rows);
+                job.extend(ran.into_iter().map(|(cpu, ns)| rivals::JobTime {
+                    identity: watched.identity.clone(),
+                    tid,
+                    cpu,
+                    ns,
+                }));
+            }
+            watched.follow_threads(self.perf.is_ok().then_some(period_ns), clock, &mut self.rows);
+        }
+        self.rivals.attribute(self.rows.unattributed(), job, |pid| self.processes.contains_key(&pid), now);
+    }
+
+    pub fn has_died(&self, pid: i32) -> bool {
+        self.processes.get(&pid).is_none_or(|watched| watched.died)
+    }
+
+    pub fn lost_events(&self, pid: i32) -> i64 {
+        self.processes.get(&pid).map_or(0, |watched| watched.lost_events)
+    }
+
+    pub fn forget(&mut self, pid: i32, clock: &Clock) {
+        for mut thread in
+            self.processes.remove(&pid).into_iter().flat_map(|watched| watched.threads.into_values())
+        {
+            thread.timeline.end(clock.now_ns(), &mut self.rows);
+        }
+        // No tick may follow.
+        self.rows.unattributed();
+    }
+
+    /// Moves the finished rows to `batch`. Without one they are dropped, and counted as lost.
+    pub fn flush(&mut self, batch: Option<&mut Batch>) {
+        let ((off_cpu, migrations), samples) = (self.rows.take_finished(), std::mem::take(&mut self.samples));
+        let Some(batch) = batch else {
+            let dropped =
+                off_cpu.iter().map(|row| row.process).chain(migrations.iter().map(|row| row.process));
+            let counts = dropped.chain(samples.iter().map(|row| row.process)).counts();
+            for watched in self.processes.values_mut() {
+                watched.lost_events += *counts.get(&watched.identity.process).unwrap_or(&0) as i64;
+            }
+            return;
+        };
+        batch.add(&off_cpu);
+        batch.add(&migrations);
+        batch.add(&samples);
+    }
+}
+
+impl Watched {
+    /// `period_ns` is None where perf is refused.
+    fn add_thread(&mut self, tid: i32, period_ns: Option<i64>, clock: &Clock) -> Option<&mut Thread> {
+        if !self.threads.contains_key(&tid) {
+            let (task, now) = (Task::open(self.identity.pid, tid)?, clock.now_ns());
+            // Perf can also fail for one thread, when the locked memory for its events runs out.
+            let events = period_ns.and_then(|period_ns| perf::Events::open(tid, period_ns).ok());
+            let source = events.map_or_else(|| Source::Proc(Estimate::new(&task, now)), Source::Perf);
+            let timeline = Timeline::new(self.identity.clone(), tid, task.stat().as_ref(), now);
+            self.threads.insert(tid, Thread { task, source, timeline });
+        }
+        self.threads.get_mut(&tid)
+    }
+
+    /// Notices threads that have come or gone, and the process's death.
+    fn follow_threads(&mut self, period_ns: Option<i64>, clock: &Clock, rows: &mut Rows) {
+        // A main thread that has ended before the others is a zombie too.
+        let stat = self
+            .main
+            .as_ref()
+            .and_then(Task::stat)
+            .filter(|stat| !(stat.state == 'Z' && stat.num_threads <= 1));
+        self.died = stat.is_none();
+        let has_ended =
+            |thread: &Thread| matches!(&thread.source, Source::Perf(events) if events.descriptor().is_none());
+        if stat.is_some_and(|stat| stat.num_threads as usize != self.threads.len())
+            || self.threads.values().any(has_ended)
+        {
+            let alive = task::threads_of(self.identity.pid);
+            for (_, mut thread) in self.threads.extract_if(.., |tid, _| !alive.contains(tid)) {
+                thread.timeline.end(clock.now_ns(), rows);
+            }
+            for tid in alive {
+                self.add_thread(tid, period_ns, clock);
+            }
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Decodes one thread's ring into blocks of calls.
+
+use super::communicators::Lists;
+use super::mapping::Mapping;
+use super::process::Context;
+use foldhash::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::*;
+use tracecap_schemas::calls::{self, Block, Outcome, Shape};
+use tracecap_wire::record::{
+    self, ANY, Call, Communicator, Head, Lapse, NO_BYTES, NONE, Part, Ranks, Record, SELF_ROOT, SourceLine,
+    World, trailing_text,
+};
+use tracecap_wire::{Action, Function};
+
+/// A call's words up to its times.
+const SHAPE_WORDS: usize = std::mem::offset_of!(Call, start) / 8;
+
+/// Numbers the distinct records of a block. Programs loop, so the successor of the last one is tried first.
+struct Numbering<const WORDS: usize> {
+    by_key: HashMap<[u64; WORDS], u32>,
+    /// Each key, and the number that followed it last.
+    keys: Vec<([u64; WORDS], u32)>,
+    last: usize,
+}
+
+impl<const WORDS: usize> Default for Numbering<WORDS> {
+    fn default() -> Self {
+        Self { by_key: HashMap::default(), keys: Vec::new(), last: 0 }
+    }
+}
+
+impl<const WORDS: usize> Numbering<WORDS> {
+    /// `add` is called for a new key, which gets the next number.
+    #[inline(always)]
+    fn number(&mut self, key: [u64; WORDS], add: impl FnOnce()) -> u32 {
+        let guess = self.keys.get(self.last).map_or(0, |last| last.1);
+        let same =
+            |known: &[u64; WORDS]| known.iter().zip(key).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0;
+        let number = if self.keys.get(guess as usize).is_some_and(|known| same(&known.0)) {
+            guess
+        } else {
+            self.look_up(key, add)
+        };
+        self.last = number as usize;
+        number
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, key: [u64; WORDS], add: impl FnOnce()) -> u32 {
+        let number = *self.by_key.entry(key).or_insert_with(|| {
+            add();
+            self.keys.push((key, 0));
+            self.keys.len() as u32 - 1
+        });
+        self.keys[self.last].1 = number;
+        number
+    }
+
+    /// Makes every key new again. Their numbers stay taken.
+    fn invalidate(&mut self) {
+        for (_, number) in self.by_key.drain() {
+            self.keys[number as usize].0 = [0; WORDS];
+        }
+    }
+}
+
+pub struct Stream {
+    pub mapping: Arc<Mapping>,
+    pub tid: i32,
+    position: u64,
+    block: Block,
+    shapes: Numbering<SHAPE_WORDS>,
+    part_numbers: Numbering<{ Part::WORDS }>,
+    /// The communicators' generation that `shapes` holds for.
+    generation: u64,
+    /// Records that wait for the call or definition that they belong to.
+    parts: Vec<Part>,
+    lists: Lists,
+    numbers: Vec<u32>,
+}
+
+impl Stream {
+    pub fn new(mapping: Mapping) -> Self {
+        Self {
+            tid: mapping.header().tid.load(Relaxed) as i32,
+            mapping: Arc::new(mapping),
+            position: 0,
+            block: Block::default(),
+            shapes: Numbering::default(),
+            part_numbers: Numbering::default(),
+            generation: 0,
+            parts: Vec::new(),
+            lists: Lists::default(),
+            numbers: Vec::new(),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.block.rows()
+    }
+
+    /// Decodes the records up to the first that ended after `limit`, and returns that one's time.
+    pub fn drain(&mut self, limit: u64, context: &mut Context) -> Option<u64> {
+        let ring = self.mapping.ring();
+        let head = ring.header().head.0.load(Acquire);
+        // Only a job that scribbles over the ring gets here.
+        if head.wrapping_sub(self.position) > ring.capacity() {
+            return None;
+        }
+        let mut later = None;
+        while self.position < head && later.is_none() {
+            let words = ring.read(self.position);
+            later = self.decode(words, limit, context).err();
+            self.position += if later.is_none() { words.len() as u64 } else { 0 };
+        }
+        ring.header().tail.0.store(self.position, Release);
+        later
+    }
+
+    /// Fails with the record's time where that is after `limit`.
+    #[inline(always)]
+    fn decode(&mut self, words: &[u64], limit: u64, context: &mut Context) -> Result<(), u64> {
+        let in_time = |time| if time > limit { Err(time) } else { Ok(()) };
+        match Head::of(words[0]).kind {
+            Call::KIND => {
+                if let Some(call) = Call::from_words(words) {
+                    in_time(call.end)?;
+                    self.add(&call, false, context);
+                }
+            }
+            Part::KIND => self.parts.extend(Part::from_words(words)),
+            Ranks::KIND => Ranks::from_words(words).into_iter().for_each(|ranks| self.lists.extend(ranks)),
+            Communicator::KIND => {
+                if let Some(new) = Communicator::from_words(words) {
+                    in_time(new.time)?;
+                    context.define_communicator(&new, std::mem::take(&mut self.lists));
+                }
+            }
+            World::KIND => World::from_words(words)
+                .iter()
+                .for_each(|world| context.initialised(world, &trailing_text::<World>(words))),
+            SourceLine::KIND => SourceLine::from_words(words)
+                .iter()
+                .for_each(|line| context.name_site(line, &trailing_text::<SourceLine>(words))),
+            Lapse::KIND => {
+                Lapse::from_words(words).into_iter().for_each(|lapse| context.lapse(self.tid, lapse))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add(&mut self, call: &Call, unfinished: bool, context: &mut Context) {
+        let Some(function) = Function::from_id(call.function) else { return };
+        if self.generation != context.process.communicators.generation {
+            self.generation = context.process.communicators.generation;
+            self.shapes.invalidate();
+        }
+        let (flags, count) = (call.flags_and_count & !Call::COUNT, call.flags_and_count & Call::COUNT);
+        let head = Head { kind: Call::KIND, words: unfinished.into() };
+        let key = *Call { head, flags_and_count: flags, ..*call }
+            .words()
+            .first_chunk()
+            .expect("the times come last");
+        let block = &mut self.block;
+        let shape = self.shapes.number(key, || block.add_shape(shape(function, call, unfinished, context)));
+
+        self.numbers.clear();
+        let polls = flags & Call::EMPTY_POLLS != 0;
+        // Any earlier parts are those of a call that was dropped.
+        for part in &self.parts[self.parts.len().saturating_sub(if polls { 0 } else { count as usize })..] {
+            let key = *part.words().first_chunk().expect("all its words");
+            self.numbers.push(self.part_numbers.number(key, || block.add_part(portable_part(part))));
+        }
+        self.parts.clear();
+        let (clock, count) = (&context.host.clock, if polls { count } else { self.numbers.len() as u32 });
+        block.push(shape, clock.ns(call.start), clock.ns(call.end), count, &self.numbers);
+
+        match function.action() {
+            Action::Free if flags == 0 => context.process.communicators.free(call.comm, call.start),
+            Action::Finalize if !unfinished => context.process.finalized = true,
+            _ => {}
+        }
+    }
+
+    /// Adds what an ended thread left in its header: folded polls, and the call that it never returned from.
+    pub fn add_leftovers(&mut self, end: u64, context: &mut Context) {
+        let mapping = self.mapping.clone();
+        let mut position = 0;
+        for fold in mapping.header().polls.iter().filter_map(|slot| slot.get()) {
+            let start = fold.start.max(position);
+            position = start + fold.end.saturating_sub(fold.start);
+            self.add(&Call { start, end: position, ..fold }, false, context);
+        }
+        // A thread that dies between writing a call and clearing its slot has not made it twice.
+        let is_written = |call: &Call| context.host.clock.ns(call.start) < self.block.end_ns();
+        if let Some(call) = mapping.header().in_flight.0.get().filter(|call| !is_written(call)) {
+            self.add(&Call { end: end.max(call.start), ..call }, true, context);
+        }
+    }
+
+    pub fn take_block(&mut self, process: i64, rank: Option<i32>) -> Option<Block> {
+        (self.block.rows() > 0).then(|| {
+            (self.shapes, self.part_numbers) = Default::default();
+            self.block.take(process, rank, self.tid)
+        })
+    }
+}
+
+fn present(value: i32) -> Option<i32> {
+    (value != NONE).then_some(value)
+}
+
+fn size(bytes: u64) -> Option<i64> {
+    (bytes != NO_BYTES).then_some(bytes as i64)
+}
+
+fn handle(handle: u64) -> Option<i64> {
+    (handle != 0).then_some(handle as i64)
+}
+
+#[cold]
+fn shape(function: Function, call: &Call, unfinished: bool, context: &mut Context) -> Shape {
+    let communicators = &context.process.communicators;
+    Shape {
+        function: context.host.function_names[&function].clone(),
+        outcome: match call.flags_and_count {
+            _ if unfinished => Outcome::Unfinished,
+            flags if flags & Call::EMPTY_POLLS != 0 => Outcome::Empty,
+            flags if flags & Call::FAILED != 0 => Outcome::Failed,
+            _ => Outcome::Done,
+        },
+        peer: match call.peer {
+            ANY => Some(calls::ANY),
+            SELF_ROOT => context.process.row.rank,
+            peer => communicators.world_rank(call.comm, peer),
+        },
+        tag: present(call.tag),
+        bytes: size(call.bytes),
+        communicator: communicators.id(call.comm),
+        request: handle(call.request),
+        site: context.call_site(call.site),
+    }
+}
+
+fn portable_part(part: &record::Part) -> calls::Part {
+    let (request, cancelled) = (handle(part.request), part.cancelled != 0);
+    calls::Part {
+        request,
+        source: present(part.source),
+        tag: present(part.tag),
+        bytes: size(part.bytes),
+        cancelled,
+    }
+}
