@@ -29,3 +29,11 @@ pub fn identity(value: impl std::hash::Hash) -> i64 {
     use std::hash::BuildHasher;
     (foldhash::quality::FixedState::default().hash_one(value) >> 1).max(1) as i64
 }
+
+/// Text from a trace with its control characters spelled out, so that no terminal obeys them.
+pub fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let spell =
+        |c: char| if c.is_control() || reorders(c) { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(spell).collect()
+}

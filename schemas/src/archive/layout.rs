@@ -31,6 +31,11 @@ pub fn part_of(path: &Path) -> &str {
     path.file_prefix().and_then(|prefix| prefix.to_str()).unwrap_or_default()
 }
 
+/// The segment that a journal or Parquet file of calls holds.
+pub fn segment_of(path: &Path) -> Option<u32> {
+    Path::new(path.file_stem()?).extension()?.to_str()?.parse().ok()
+}
+
 /// A folder's files with this extension, by name; none where there is no folder.
 pub fn list(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -43,4 +48,10 @@ pub fn list(folder: &Path, extension: &str) -> Vec<PathBuf> {
 /// The parts whose journals are not yet converted.
 pub fn unconverted(archive: &Path) -> Vec<String> {
     list(&journals(archive), "main").iter().map(|path| part_of(path).to_owned()).collect()
+}
+
+/// Whether any process was traced, as far as the files' names tell.
+pub fn has_processes(archive: &Path) -> bool {
+    archive.join(<crate::tables::Process as crate::Row>::TABLE.name).exists()
+        || !unconverted(archive).is_empty()
 }

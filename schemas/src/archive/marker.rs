@@ -5,7 +5,7 @@ use crate::files::write_whole;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -58,20 +58,4 @@ impl Marker {
         );
         Ok(marker)
     }
-}
-
-/// The archive in `folder` that was started last, or `folder` itself where that is one.
-pub fn newest_in(folder: &Path) -> Result<PathBuf> {
-    let entries = std::fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
-    let candidates = entries.flatten().map(|entry| entry.path()).chain([folder.to_owned()]);
-    let started = |path: PathBuf| Some((path.join(MARKER).metadata().ok()?.modified().ok()?, path));
-    let (_, newest) = candidates.filter_map(started).max().context(
-        "there is no archive in this folder; name one, or make one with `tracecap run -- COMMAND`",
-    )?;
-    Ok(newest
-        .strip_prefix("./")
-        .ok()
-        .filter(|rest| !rest.as_os_str().is_empty())
-        .unwrap_or(&newest)
-        .to_owned())
 }

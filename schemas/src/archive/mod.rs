@@ -1,9 +1,11 @@
 //! An archive opened for reading. Whatever state its job left it in, readers see only whole Parquet files.
 
+mod find;
 pub mod layout;
 mod marker;
 
-pub use marker::{FORMAT_VERSION, Marker, newest_in};
+pub use find::{all_under, newest_in};
+pub use marker::{FORMAT_VERSION, Marker};
 
 use crate::convert::Journals;
 use crate::tables::{self, Host, Run};

@@ -1,0 +1,291 @@
+//! Blame and what-if: whose fault each wait is, and what the job would gain without each cause.
+//!
+//! Each thread carries a [`Position`] on its [`path`]. Between calls and inside them, its [`activity`] says
+//! which cause the time goes to. A step's [`Needs`] say whom it waited for, and [`waits`] charges that to
+//! [`origins`]. The [`Verdict`] is what is left at the end.
+
+mod activity;
+mod needs;
+pub mod origins;
+mod path;
+mod per_cause;
+mod thread;
+mod verdict;
+mod waits;
+mod warmth;
+
+pub use needs::{Need, Needs, WaitKind};
+pub use path::Position;
+pub use per_cause::PerCause;
+pub use thread::Times;
+pub use verdict::Verdict;
+
+use crate::causes::{CAUSES, MIGRATION, OWN_WORK, Relief, UNEXPLAINED};
+use crate::derived::Sink;
+use crate::job::{Job, ProcessId};
+use crate::replay::{Phase, Step, ThreadId};
+use crate::scope::Focus;
+use crate::sites::{SiteId, Sites};
+use activity::{Activities, Spell};
+use foldhash::HashMap;
+use origins::Origins;
+use path::Legs;
+use std::ops::Range;
+use thread::{InCalls, Thread};
+use tracecap_schemas::Archive;
+use tracecap_schemas::tables::Stall;
+use waits::Wait;
+
+/// A shorter wait is a part of moving the data.
+const MIN_WAIT_NS: i64 = 1_000;
+/// A collective may hold a member for this long with nobody late.
+const LIBRARY_NS: i64 = 20_000;
+
+/// A transfer that is slower than this may have waited for a partner that had lost its CPU.
+fn brisk_ns(bytes: i64) -> f64 {
+    LIBRARY_NS as f64 + bytes as f64 / 10.0
+}
+
+/// A transfer that is slower than this is slow on any cluster's network.
+fn tolerable_ns(bytes: i64) -> f64 {
+    500_000.0 + bytes as f64 * 20.0
+}
+
+pub struct Blame<'a> {
+    job: &'a Job,
+    focus: &'a Focus,
+    threads: Vec<Thread>,
+    thread_ids: HashMap<(ProcessId, i32), ThreadId>,
+    /// Those of threads that have made no call yet.
+    activities: Activities,
+    in_calls: Vec<InCalls>,
+    legs: Legs,
+    origins: Origins,
+}
+
+impl<'a> Blame<'a> {
+    pub fn new(archive: &Archive, job: &'a Job, focus: &'a Focus) -> Self {
+        let mut origins = Origins::default();
+        let activities = Activities::load(archive, job, focus, &mut origins);
+        let (in_calls, legs) = (vec![InCalls::default(); job.launches.len()], Legs::new(job.processes.len()));
+        Self {
+            job,
+            focus,
+            threads: Vec::new(),
+            thread_ids: HashMap::default(),
+            activities,
+            in_calls,
+            legs,
+            origins,
+        }
+    }
+
+    pub fn thread(&mut self, process: ProcessId, tid: i32) -> ThreadId {
+        *self.thread_ids.entry((process, tid)).or_insert_with(|| {
+            let (id, span) = (self.threads.len() as ThreadId, self.job.span(process));
+            self.threads.push(Thread {
+                process,
+                position: Position::start(id, span.start),
+                activity: self.activities.threads.remove(&(process, tid)).unwrap_or_default(),
+                warmth: Default::default(),
+                last_site: None,
+                steps: 0,
+                running: span,
+                in_calls_before: 0.0,
+                times: Times::default(),
+                waited: PerCause::default(),
+            });
+            id
+        })
+    }
+
+    #[inline]
+    pub fn position(&self, thread: ThreadId) -> Position {
+        self.threads[thread as usize].position
+    }
+
+    pub fn off_cpu_ns(&self, thread: ThreadId, span: Range<i64>) -> i64 {
+        self.threads[thread as usize].activity.spells(span).map(|spell| spell.to - spell.from).sum()
+    }
+
+    /// Time off the CPU that the thread did not choose.
+    fn held_ns(&self, thread: ThreadId, span: Range<i64>) -> i64 {
+        let spells = self.threads[thread as usize].activity.spells(span);
+        spells.filter(|spell| spell.origin.is_some()).map(|spell| spell.to - spell.from).sum()
+    }
+
+    #[inline]
+    pub fn is_held(&self, thread: ThreadId, step: &Step) -> bool {
+        step.end - step.start > LIBRARY_NS && self.held_ns(thread, step.start..step.end) > 0
+    }
+
+    #[inline]
+    pub fn enter(&mut self, id: ThreadId, step: &Step) {
+        let thread = &mut self.threads[id as usize];
+        self.in_calls[self.job.launch_index(thread.process)].change(step.start, 1.0);
+        if step.phase == Phase::Init {
+            thread.position = Position::start(id, step.start);
+        }
+        self.work_until(id, step.start, Some(step.site));
+    }
+
+    /// Moves a thread through the gap before its next call.
+    #[inline]
+    fn work_until(&mut self, id: ThreadId, end: i64, next_site: Option<SiteId>) {
+        let thread = &mut self.threads[id as usize];
+        let start = thread.position.at.min(end);
+        let (mut held, mut asleep, mut held_in_focus) = (0, 0, 0.0);
+        for spell in thread.activity.next_spells(start..end) {
+            if spell.origin.is_some() {
+                held += spell.to - spell.from;
+                held_in_focus += self.focus.overlap(spell.from, spell.to);
+                hold(&mut thread.position, &spell, &mut self.origins, self.focus);
+            } else {
+                asleep += spell.to - spell.from;
+            }
+        }
+        let mut own = end - start - held;
+        if let (migrations @ [_, ..], Some(sites)) =
+            (&thread.activity.migrations[..], thread.last_site.zip(next_site))
+        {
+            let refill = thread.warmth.refill_ns(migrations, sites, end, (own - asleep) as f64) as i64;
+            if refill > 0 {
+                let origin = Some(self.origins.id(thread.process, MIGRATION, None));
+                hold(
+                    &mut thread.position,
+                    &Spell { from: end - refill, to: end, origin },
+                    &mut self.origins,
+                    self.focus,
+                );
+                (own, held_in_focus) = (own - refill, held_in_focus + self.focus.overlap(end - refill, end));
+            }
+        }
+        thread.position.spent[OWN_WORK] += own as f64;
+        thread.position.at = end;
+        thread.times.compute += (self.focus.overlap(start, end) - held_in_focus).max(0.0);
+        thread.times.held += held_in_focus;
+    }
+
+    /// A thread arrives where `waiter` is already waiting for it.
+    pub fn level_with_waiter(&mut self, id: ThreadId, waiter: ThreadId) {
+        let (late, early) = (&self.threads[id as usize], &self.threads[waiter as usize]);
+        let wait = late.position.at - early.position.at;
+        if wait >= MIN_WAIT_NS {
+            // One idle rank, such as a master, does not make all the busy ones late.
+            let peers = (self.job.launch(late.process).processes.len().max(2) - 1) as f64;
+            let idle = self.in_calls[self.job.launch_index(late.process)].total() - early.in_calls_before;
+            self.level(id, &{ early.position }, (wait as f64).min(idle / peers));
+        }
+    }
+
+    /// Takes off, in the what-if, up to `most` of what a late thread has done beyond `peer`.
+    pub fn level(&mut self, id: ThreadId, peer: &Position, most: f64) {
+        let late = &mut self.threads[id as usize].position;
+        if most < MIN_WAIT_NS as f64 {
+            return;
+        }
+        let beyond = (late.spent - late.levelled) - (peer.spent - peer.levelled);
+        for cause in (0..CAUSES.len()).filter(|&cause| CAUSES[cause].relief == Relief::Level) {
+            let gain = beyond[cause].clamp(0.0, most);
+            late.levelled[cause] += gain;
+            late.ahead[cause] += self.focus.overlap(late.at - gain as i64, late.at);
+        }
+    }
+
+    #[inline]
+    pub fn leave(
+        &mut self,
+        id: ThreadId,
+        step: &Step,
+        needs: &Needs,
+        sites: &Sites,
+        stalls: &mut Sink<Stall>,
+    ) {
+        let required_at = needs.required.map_or(step.start, |need| need.position.at.max(step.start));
+        let suspected = needs.suspected.filter(|need| self.was_awaited(id, need, required_at));
+        let last = suspected.or(needs.required).filter(|need| need.position.at > step.start);
+        let ready = last.map_or(step.start, |need| need.position.at);
+
+        let own = self.threads[id as usize].position;
+        let shifted = own.shifted().max(needs.shifted);
+        let shifted = suspected.map_or(shifted, |need| shifted.max(need.position.shifted()));
+        let mut waiting = 0.0;
+        if let Some(need) = last.filter(|_| ready - step.start >= MIN_WAIT_NS) {
+            waiting += self.charge(&Wait { thread: id, step, need, sites }, &own, stalls);
+            let thread = &mut self.threads[id as usize];
+            thread.position = self.legs.hand_over(need.position, id);
+            thread.in_calls_before = self.in_calls[self.job.launch_index(thread.process)].total();
+        }
+        let position = &mut self.threads[id as usize].position;
+        (position.at, position.ahead) = (ready, PerCause::splat(ready as f64) - shifted);
+        match step.phase {
+            Phase::Running => waiting += self.transfer(id, step, needs, sites, stalls),
+            Phase::Unfinished => waiting = self.focus.overlap(step.start, step.end),
+            Phase::Init | Phase::Finalize => {}
+        }
+
+        let thread = &mut self.threads[id as usize];
+        self.in_calls[self.job.launch_index(thread.process)].change(step.end, -1.0);
+        match step.phase {
+            Phase::Init => thread.running.start = step.end,
+            Phase::Finalize => thread.running.end = ready,
+            _ => thread.times.moving += self.focus.overlap(step.start, step.end) - waiting,
+        }
+        thread.activity.pass_call(step.start..step.end);
+        thread.times.waiting += waiting;
+        (thread.position.at, thread.last_site, thread.steps) = (step.end, Some(step.site), thread.steps + 1);
+    }
+
+    /// Whether a call was still there when a partner came because it needed that partner.
+    #[inline]
+    fn was_awaited(&self, id: ThreadId, need: &Need, since: i64) -> bool {
+        let length = need.position.at - since;
+        let least = if matches!(need.kind, WaitKind::Collective) { LIBRARY_NS } else { MIN_WAIT_NS };
+        length >= least && 2 * self.held_ns(id, since..need.position.at) < length
+    }
+
+    /// Moves a thread through the rest of a call once all have come. Returns how much of that was waiting.
+    #[inline]
+    fn transfer(
+        &mut self,
+        id: ThreadId,
+        step: &Step,
+        needs: &Needs,
+        sites: &Sites,
+        stalls: &mut Sink<Stall>,
+    ) -> f64 {
+        let thread = &mut self.threads[id as usize];
+        let tail = thread.position.at..step.end;
+        let (mut rest, mut waiting) = ((tail.end - tail.start) as f64, 0.0);
+        for spell in thread.activity.next_spells(tail.clone()).filter(|spell| spell.origin.is_some()) {
+            hold(&mut thread.position, &spell, &mut self.origins, self.focus);
+            rest -= (spell.to - spell.from) as f64;
+            thread.times.held += self.focus.overlap(spell.from, spell.to);
+            thread.times.moving -= self.focus.overlap(spell.from, spell.to);
+        }
+        if rest > brisk_ns(needs.bytes) {
+            let partners = needs.partners.iter().filter(|&&partner| partner != id);
+            let held = partners.map(|&partner| (self.held_ns(partner, tail.clone()), partner)).max();
+            if let Some((held @ 1.., partner)) = held {
+                let ns = (held as f64).min(rest - brisk_ns(needs.bytes));
+                waiting = self.wait_for_held(id, partner, ns, step, needs, sites, stalls);
+                rest -= ns;
+            }
+            self.threads[id as usize].position.spent[UNEXPLAINED] +=
+                (rest - tolerable_ns(needs.bytes)).max(0.0);
+        }
+        waiting
+    }
+}
+
+/// Puts a spell that a cause is to blame for on a path.
+#[inline]
+fn hold(position: &mut Position, spell: &Spell, origins: &mut Origins, focus: &Focus) {
+    if let Some(origin) = spell.origin.map(|id| &mut origins[id]) {
+        origin.add_own(focus, spell.from, spell.to);
+        position.spent[origin.cause] += (spell.to - spell.from) as f64;
+        if CAUSES[origin.cause].relief == Relief::Remove {
+            position.ahead[origin.cause] += focus.overlap(spell.from, spell.to);
+        }
+    }
+}

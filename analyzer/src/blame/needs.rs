@@ -1,0 +1,78 @@
+//! What a step could not end without.
+
+use super::{PerCause, Position};
+use crate::replay::{Step, ThreadId};
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug)]
+pub enum WaitKind {
+    LateSender,
+    LateReceiver,
+    Collective,
+}
+
+impl WaitKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LateSender => "late-sender",
+            Self::LateReceiver => "late-receiver",
+            Self::Collective => "collective",
+        }
+    }
+}
+
+/// Another thread's entry into a call.
+#[derive(Clone, Copy)]
+pub struct Need<'a> {
+    pub position: &'a Position,
+    pub kind: WaitKind,
+}
+
+pub struct Needs<'a> {
+    end: i64,
+    /// The latest entry that the standard makes it wait for.
+    pub required: Option<Need<'a>>,
+    /// The latest that the library may have made it wait for.
+    pub suspected: Option<Need<'a>>,
+    /// The latest required entry, had each cause been absent.
+    pub shifted: PerCause,
+    /// The threads whose loss of the CPU would slow the transfer.
+    pub partners: SmallVec<[ThreadId; 4]>,
+    pub bytes: i64,
+}
+
+impl<'a> Needs<'a> {
+    #[inline]
+    pub fn new(step: &Step) -> Self {
+        let (shifted, partners) = (PerCause::splat(f64::MIN), SmallVec::new());
+        Self { end: step.end, required: None, suspected: None, shifted, partners, bytes: step.bytes }
+    }
+
+    #[inline]
+    pub fn require(&mut self, need: Need<'a>) {
+        self.require_all(need, need.position.shifted());
+    }
+
+    /// `last` is the last of several entries, and `shifted` covers them all.
+    #[inline]
+    pub fn require_all(&mut self, last: Need<'a>, shifted: PerCause) {
+        if last.position.at <= self.end {
+            self.shifted = self.shifted.max(shifted);
+            keep_latest(&mut self.required, last);
+        }
+    }
+
+    #[inline]
+    pub fn suspect(&mut self, need: Need<'a>) {
+        if need.position.at <= self.end {
+            keep_latest(&mut self.suspected, need);
+        }
+    }
+}
+
+#[inline]
+fn keep_latest<'a>(latest: &mut Option<Need<'a>>, need: Need<'a>) {
+    if latest.is_none_or(|latest| latest.position.at < need.position.at) {
+        *latest = Some(need);
+    }
+}

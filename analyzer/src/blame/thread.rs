@@ -1,0 +1,56 @@
+//! One thread's state during the replay.
+
+use super::activity::Activity;
+use super::warmth::Warmth;
+use super::{PerCause, Position};
+use crate::job::ProcessId;
+use crate::sites::SiteId;
+use std::ops::Range;
+
+/// A thread's time within the focus.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Times {
+    /// Its own work between calls, and the time between calls that was taken from it.
+    pub compute: f64,
+    pub held: f64,
+    pub waiting: f64,
+    pub moving: f64,
+}
+
+pub struct Thread {
+    pub process: ProcessId,
+    pub position: Position,
+    pub activity: Activity,
+    pub warmth: Warmth,
+    pub last_site: Option<SiteId>,
+    pub steps: u64,
+    /// From the end of `MPI_Init` to the start of `MPI_Finalize`.
+    pub running: Range<i64>,
+    /// [`InCalls::total`] when it last waited.
+    pub in_calls_before: f64,
+    pub times: Times,
+    /// Its waiting, by first cause.
+    pub waited: PerCause,
+}
+
+/// The time that a launch's threads have spent in calls, all together.
+#[derive(Clone, Default)]
+pub struct InCalls {
+    threads: f64,
+    total: f64,
+    at: i64,
+}
+
+impl InCalls {
+    #[inline]
+    pub fn change(&mut self, at: i64, threads: f64) {
+        // A long call may be entered after the replay has passed its start.
+        let late = (self.at - at).max(0) as f64;
+        self.total += self.threads * (at - self.at).max(0) as f64 + threads * late;
+        (self.at, self.threads) = (self.at.max(at), self.threads + threads);
+    }
+
+    pub fn total(&self) -> f64 {
+        self.total
+    }
+}

@@ -1,0 +1,83 @@
+//! What the replay has found out by the end.
+
+use super::origins::Origin;
+use super::{Blame, PerCause, Times};
+use crate::job::ProcessId;
+use crate::replay::ThreadId;
+use itertools::Itertools;
+use std::ops::Range;
+use tracecap_schemas::Text;
+
+/// A process, as its busiest caller shows it.
+#[derive(Clone, Default)]
+pub struct Outcome {
+    pub times: Times,
+    /// The waiting of all its threads, by first cause.
+    pub waited: PerCause,
+    /// From the end of `MPI_Init` until all have come to `MPI_Finalize`.
+    pub running: Range<i64>,
+}
+
+pub struct Verdict {
+    /// How much sooner the job would have ended without each cause.
+    pub gains: PerCause,
+    pub origins: Vec<Origin>,
+    pub processes: Vec<Outcome>,
+    /// The sampled functions, each with its time between calls.
+    pub functions: Vec<(Text, f64)>,
+}
+
+impl Blame<'_> {
+    pub fn finish(mut self) -> Verdict {
+        let mut leads: Vec<Option<ThreadId>> = vec![None; self.job.processes.len()];
+        let mut processes = vec![Outcome::default(); leads.len()];
+        for (thread, id) in self.threads.iter().zip(0..).sorted_by_key(|(thread, _)| thread.steps) {
+            leads[thread.process as usize] = Some(id);
+            let outcome = &mut processes[thread.process as usize];
+            outcome.waited = outcome.waited + thread.waited;
+        }
+        let mut leads_of = Vec::new();
+        for (process, lead) in self.job.process_ids().zip(leads) {
+            let lead = lead.unwrap_or_else(|| self.thread(process, self.job[process].pid));
+            let end = self.threads[lead as usize].running.end;
+            if end > self.threads[lead as usize].position.at {
+                self.work_until(lead, end, None);
+            }
+            let (thread, outcome) = (&self.threads[lead as usize], &mut processes[process as usize]);
+            (outcome.times, outcome.running) = (thread.times, thread.running.clone());
+            leads_of.push(lead);
+        }
+
+        let mut sampled = vec![0.0; self.activities.functions.len()];
+        let callers = self.threads.iter().map(|thread| (thread.process, &thread.activity));
+        let others = self.activities.threads.iter().map(|(&(process, _), activity)| (process, activity));
+        for (process, activity) in callers.chain(others).filter(|(process, _)| self.focus.has(*process)) {
+            let (running, focus) = (&processes[process as usize].running, &self.focus.span);
+            for (function, ns) in
+                activity.functions(running.start.max(focus.start)..running.end.min(focus.end))
+            {
+                sampled[function as usize] += ns;
+            }
+        }
+        let gains = self.gains(&leads_of);
+        let functions = self.activities.functions.into_iter().zip(sampled).collect();
+        Verdict { gains, origins: self.origins.all, processes, functions }
+    }
+
+    /// Launches that follow each other add their gains. Of those that overlap, the last to end decides.
+    fn gains(&self, leads: &[ThreadId]) -> PerCause {
+        let in_focus = self.job.process_ids().filter(|&process| self.focus.has(process));
+        let ending = |process: ProcessId| {
+            let position = &self.threads[leads[process as usize] as usize].position;
+            (self.job.span(process), position.at, position.shifted())
+        };
+        let stages = in_focus.map(ending).sorted_by_key(|(span, ..)| span.start).coalesce(|a, b| {
+            match b.0.start < a.0.end {
+                true => Ok((a.0.start..a.0.end.max(b.0.end), a.1.max(b.1), a.2.max(b.2))),
+                false => Err((a, b)),
+            }
+        });
+        stages
+            .fold(PerCause::default(), |sum, (_, end, shifted)| sum + (PerCause::splat(end as f64) - shifted))
+    }
+}

@@ -1,0 +1,131 @@
+//! Charges a wait to its first causes.
+
+use super::origins::{OriginId, spread};
+use super::path::{Fork, Leg};
+use super::{Blame, Need, Needs, PerCause, Position, WaitKind};
+use crate::causes::{CAUSES, OWN_WORK, Relief};
+use crate::derived::Sink;
+use crate::replay::{Step, ThreadId};
+use crate::sites::Sites;
+use tracecap_schemas::tables::Stall;
+
+pub struct Wait<'a> {
+    pub thread: ThreadId,
+    pub step: &'a Step,
+    pub need: Need<'a>,
+    pub sites: &'a Sites,
+}
+
+impl Blame<'_> {
+    /// Splits a wait over what the late path has beyond the `early` one, and returns the part in focus. The share
+    /// that is only a longer transfer is no waiting.
+    pub(super) fn charge(&mut self, wait: &Wait, early: &Position, stalls: &mut Sink<Stall>) -> f64 {
+        let late = wait.need.position;
+        let (length, difference) = ((late.at - early.at) as f64, late.spent - early.spent);
+        let beyond = difference.max(PerCause::default());
+        let scale = length / (beyond.sum() + (length - difference.sum()).max(0.0)).max(1.0);
+        if beyond.sum() * scale < 1.0 {
+            return 0.0;
+        }
+        let fork = self.legs.fork(late, early);
+        let (mut from, mut in_focus) = (early.at, 0.0);
+        for cause in 0..CAUSES.len() {
+            let to = from + (beyond[cause] * scale).round() as i64;
+            let leg = fork.late.iter().rev().max_by(|a, b| a.spent[cause].total_cmp(&b.spent[cause]));
+            if let Some(leg) = leg.filter(|_| to > from) {
+                let origin = self.origin_in(leg, cause);
+                let ns = self.record(wait, origin, from, to, stalls);
+                if cause == OWN_WORK && ns > 0.0 {
+                    self.compare_functions(origin, &fork);
+                }
+                (from, in_focus) = (to, in_focus + ns);
+            }
+        }
+        in_focus
+    }
+
+    /// Charges `ns` of a slow transfer to what held a partner meanwhile, and puts that on the thread's path.
+    #[allow(clippy::too_many_arguments, reason = "they are those of the step being left")]
+    pub(super) fn wait_for_held(
+        &mut self,
+        id: ThreadId,
+        partner: ThreadId,
+        ns: f64,
+        step: &Step,
+        needs: &Needs,
+        sites: &Sites,
+        stalls: &mut Sink<Stall>,
+    ) -> f64 {
+        let own = self.threads[id as usize].position;
+        let spells = self.threads[partner as usize].activity.spells(own.at..step.end);
+        let longest = spells.filter(|spell| spell.origin.is_some()).max_by_key(|spell| spell.to - spell.from);
+        let Some(origin) = longest.and_then(|spell| spell.origin) else { return 0.0 };
+        let (cause, to) = (self.origins[origin].cause, own.at + ns as i64);
+
+        let mut detour = self.legs.hand_over(&own, partner);
+        detour.at = step.end;
+        detour.spent[cause] += ns;
+        if CAUSES[cause].relief == Relief::Remove {
+            detour.ahead[cause] += self.focus.overlap(own.at, to);
+        }
+        self.threads[id as usize].position = self.legs.hand_over(&detour, id);
+        let kind = needs.required.or(needs.suspected).map_or(WaitKind::Collective, |need| need.kind);
+        self.record(
+            &Wait { thread: id, step, need: Need { position: &detour, kind }, sites },
+            origin,
+            own.at,
+            to,
+            stalls,
+        )
+    }
+
+    /// The origin with the longest spell of a cause in a leg, or else its process's plain one.
+    fn origin_in(&mut self, leg: &Leg, cause: usize) -> OriginId {
+        let thread = &self.threads[leg.thread as usize];
+        let longest = (cause != OWN_WORK).then(|| {
+            let spells = thread.activity.spells(leg.from..leg.to);
+            let own = spells.filter(|spell| spell.origin.is_some_and(|id| self.origins[id].cause == cause));
+            own.max_by_key(|spell| spell.to - spell.from)?.origin
+        });
+        longest.flatten().unwrap_or_else(|| self.origins.id(thread.process, cause, None))
+    }
+
+    fn record(&mut self, wait: &Wait, origin: OriginId, from: i64, to: i64, stalls: &mut Sink<Stall>) -> f64 {
+        let rank_of = |thread: ThreadId| self.job[self.threads[thread as usize].process].rank;
+        let origin = &mut self.origins[origin];
+        stalls.push(|| Stall {
+            rank: rank_of(wait.thread),
+            start_ns: from + self.job.start_ns,
+            duration_ns: to - from,
+            kind: wait.need.kind.name().into(),
+            function: wait.sites[wait.step.site].name.clone(),
+            call_site: wait.sites[wait.step.site].place.clone(),
+            waited_for: rank_of(wait.need.position.thread),
+            cause: CAUSES[origin.cause].name.into(),
+            blamed_rank: self.job[origin.process].rank,
+        });
+        let (thread, ns) = (&mut self.threads[wait.thread as usize], self.focus.overlap(from, to));
+        if ns > 0.0 && self.focus.has(thread.process) {
+            thread.waited[origin.cause] += ns;
+            origin.wait_ns += ns;
+            *origin.wait_sites.entry(wait.step.site).or_default() += ns;
+            spread(&mut origin.wait_timeline, self.focus, from, to, ns);
+        }
+        ns
+    }
+
+    /// Notes in which functions the late side of a fork spent more time than the early side.
+    fn compare_functions(&mut self, origin: OriginId, fork: &Fork) {
+        let origin = &mut self.origins[origin];
+        for (legs, sign) in [(&fork.late, 1.0), (&fork.early, -1.0)] {
+            for leg in legs {
+                let activity = &self.threads[leg.thread as usize].activity;
+                for (function, ns) in activity.functions(leg.from..leg.to) {
+                    *origin.functions.entry(function).or_default() += sign * ns;
+                }
+                let asleep = activity.spells(leg.from..leg.to).filter(|spell| spell.origin.is_none());
+                origin.asleep_ns += sign * asleep.map(|spell| spell.to - spell.from).sum::<i64>() as f64;
+            }
+        }
+    }
+}

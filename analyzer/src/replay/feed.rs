@@ -1,0 +1,116 @@
+//! Reads each host's calls a window at a time, a whole window ahead of the replay.
+//!
+//! A call is stored by when it ended. Reading ahead brings in the long calls that the replay has reached, and
+//! the completions that say what a wildcard matched.
+
+use crate::job::Job;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::path::{Path, PathBuf};
+use tracecap_schemas::Archive;
+use tracecap_schemas::archive::layout;
+use tracecap_schemas::calls::{MPI_CALLS, Window, read_windows};
+
+type Windows = Box<dyn Iterator<Item = anyhow::Result<Window>>>;
+
+/// One agent's calls.
+struct Source {
+    part: String,
+    /// By segment. None stands for one that is damaged or missing.
+    files: VecDeque<Option<PathBuf>>,
+    reading: Option<(PathBuf, Windows)>,
+    /// The latest end among the calls read so far.
+    read_until: i64,
+}
+
+pub enum Fed {
+    Window(Box<Window>),
+    /// Calls of this agent are missing after this time.
+    Hole {
+        part: String,
+        after: i64,
+    },
+}
+
+pub struct Feed<'a> {
+    archive: &'a Archive,
+    job: &'a Job,
+    sources: Vec<Source>,
+    /// When each source is to be read again.
+    due: BinaryHeap<Reverse<(i64, usize)>>,
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(archive: &'a Archive, job: &'a Job) -> Self {
+        let mut parts = BTreeMap::<String, BTreeMap<(u32, bool), Option<PathBuf>>>::new();
+        let mut add = |path: &Path, is_whole: bool| {
+            let files = parts.entry(layout::part_of(path).into()).or_default();
+            let segment = layout::segment_of(path).unwrap_or(files.len() as u32);
+            files.insert((segment, is_whole), is_whole.then(|| path.into()));
+        };
+        archive.files(MPI_CALLS).iter().for_each(|file| add(file, true));
+        let damage = archive.damage().into_iter().map(|damage| damage.file);
+        damage.filter(|file| layout::segment_of(file).is_some()).for_each(|file| add(&file, false));
+        let source = |(part, files): (_, BTreeMap<_, _>)| Source {
+            part,
+            files: files.into_values().collect(),
+            reading: None,
+            read_until: i64::MIN,
+        };
+        let sources: Vec<_> = parts.into_iter().map(source).collect();
+        Self {
+            archive,
+            job,
+            due: (0..sources.len()).map(|index| Reverse((i64::MIN, index))).collect(),
+            sources,
+        }
+    }
+
+    /// The replay must not pass this time before it calls `next`. None once all is read.
+    #[inline]
+    pub fn due(&self) -> Option<i64> {
+        self.due.peek().map(|due| due.0.0)
+    }
+
+    pub fn next(&mut self) -> Option<Fed> {
+        let Reverse((_, index)) = self.due.pop()?;
+        let source = &mut self.sources[index];
+        let before = source.read_until;
+        let fed = match source.read(self.archive)? {
+            Some(window) => {
+                let last_end = (0..window.rows()).map(|row| window.end_ns(row)).max();
+                source.read_until = before.max(last_end.map_or(before, |ns| self.job.time(ns)));
+                Fed::Window(window.into())
+            }
+            None => Fed::Hole { part: source.part.clone(), after: before },
+        };
+        self.due.push(Reverse((before, index)));
+        Some(fed)
+    }
+}
+
+impl Source {
+    /// None at the end; an inner None where calls are missing.
+    fn read(&mut self, archive: &Archive) -> Option<Option<Window>> {
+        loop {
+            let (file, result) = match self.reading.take() {
+                Some((file, mut windows)) => match windows.next() {
+                    Some(Ok(window)) => {
+                        self.reading = Some((file, windows));
+                        return Some(Some(window));
+                    }
+                    other => (file, other.transpose().map(drop)),
+                },
+                None => {
+                    let Some(file) = self.files.pop_front()? else { return Some(None) };
+                    let opened = read_windows(&file);
+                    (file.clone(), opened.map(|windows| self.reading = Some((file, Box::new(windows)))))
+                }
+            };
+            if let Err(error) = result {
+                archive.note_damage(&file, &error);
+                return Some(None);
+            }
+        }
+    }
+}

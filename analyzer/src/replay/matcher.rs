@@ -1,0 +1,186 @@
+//! What happens when a thread enters or leaves a step.
+
+use super::gatherings::{Gatherings, Member};
+use super::messages::{End, Messages, RECEIVE, SEND};
+use super::rows::Rows;
+use super::step::{Channel, Intent, Occasion, Op, Step, ThreadId, Ticket, TicketId};
+use super::trust::Trust;
+use crate::blame::{Blame, Need, Needs, WaitKind};
+use crate::sites::Sites;
+use slab::Slab;
+use tracecap_wire::{Action, Pattern};
+
+pub struct Matcher<'a> {
+    pub blame: Blame<'a>,
+    pub trust: Trust,
+    pub rows: Rows<'a>,
+    pub messages: Messages,
+    pub gatherings: Gatherings,
+}
+
+fn side(intent: &Intent) -> usize {
+    if matches!(intent, Intent::Send { .. }) { SEND } else { RECEIVE }
+}
+
+impl Matcher<'_> {
+    pub fn enter(&mut self, thread: ThreadId, step: &Step, tickets: &mut Slab<Ticket>, sites: &Sites) {
+        self.blame.enter(thread, step);
+        for &op in &step.ops {
+            match op {
+                Op::Open(id) => {
+                    self.link(thread, step.start, &mut tickets[id as usize], sites);
+                    self.use_up(id, None, tickets, sites);
+                }
+                Op::Await(id) | Op::Finish(id) => self.set_waiter(&tickets[id as usize], thread, Some(step)),
+                Op::Abandon(_) => {}
+            }
+        }
+    }
+
+    pub fn leave(&mut self, thread: ThreadId, step: &Step, tickets: &mut Slab<Ticket>, sites: &Sites) {
+        let awaited = || {
+            step.ops
+                .iter()
+                .filter_map(|op| if let Op::Await(id) | Op::Finish(id) = op { Some(*id) } else { None })
+        };
+        for id in awaited() {
+            let ticket = &mut tickets[id as usize];
+            // A wildcard that stayed open for longer than the feed reads ahead is matched only now.
+            self.link(thread, step.start, ticket, sites);
+            self.set_waiter(ticket, thread, None);
+        }
+        let mut needs = Needs::new(step);
+        for ticket in awaited().map(|id| &tickets[id as usize]).filter(|ticket| !ticket.cancelled) {
+            match (ticket.link, ticket.intent) {
+                (None, _) => {}
+                (Some(link), Intent::Join { occasion, root }) => {
+                    let is_root = root.is_some() && root == self.rows.job[ticket.process].rank;
+                    let sources = self.rows.groups.sources(ticket.process, occasion.group);
+                    self.gatherings.all[link as usize].add_needs(is_root, sources, &mut needs);
+                }
+                (Some(link), intent) => {
+                    let message = &self.messages[link];
+                    needs.bytes = needs.bytes.saturating_add(message.bytes.unwrap_or(0));
+                    let Some(End { position, .. }) = &message.ends[1 - side(&intent)] else { continue };
+                    needs.partners.push(position.thread);
+                    match intent {
+                        Intent::Send { synchronous: true, .. } => {
+                            needs.require(Need { position, kind: WaitKind::LateReceiver });
+                        }
+                        Intent::Send { .. } => needs.suspect(Need { position, kind: WaitKind::LateReceiver }),
+                        _ => needs.require(Need { position, kind: WaitKind::LateSender }),
+                    }
+                }
+            }
+        }
+        self.blame.leave(thread, step, &needs, sites, &mut self.rows.sinks.stalls);
+        drop(needs);
+        for &op in &step.ops {
+            match op {
+                Op::Finish(id) => self.use_up(id, Some(step.end), tickets, sites),
+                Op::Abandon(id) => self.use_up(id, None, tickets, sites),
+                Op::Open(_) | Op::Await(_) => {}
+            }
+        }
+    }
+
+    /// Gives a ticket its message or collective, if it can have one.
+    #[inline]
+    fn link(&mut self, thread: ThreadId, now: i64, ticket: &mut Ticket, sites: &Sites) {
+        if ticket.link.is_none() && !ticket.cancelled {
+            ticket.link = match ticket.intent {
+                Intent::Send { channel, .. } => self.post(thread, now, ticket, channel, channel.destination),
+                Intent::Receive(channel) if channel.has_wildcard() => None,
+                Intent::Receive(channel) => self.post(thread, now, ticket, channel, channel.source),
+                Intent::Join { occasion, root } => self.join(thread, now, ticket, occasion, root, sites),
+            };
+        }
+    }
+
+    #[inline]
+    fn post(
+        &mut self,
+        thread: ThreadId,
+        now: i64,
+        ticket: &Ticket,
+        channel: Channel,
+        peer: i32,
+    ) -> Option<u32> {
+        let peer = self.rows.job.peer(ticket.process, peer)?;
+        if !self.trust.holds(ticket.process, now) || !self.trust.holds(peer, now) {
+            return None;
+        }
+        let side = side(&ticket.intent);
+        let id = self.messages.claim(channel, side);
+        let message = &mut self.messages[id];
+        if let Some(waiter) = message.ends[1 - side].as_ref().and_then(|end| end.waiter) {
+            self.blame.level_with_waiter(thread, waiter);
+        }
+        if side == SEND {
+            message.bytes = ticket.bytes;
+        }
+        let position = self.blame.position(thread);
+        message.ends[side] =
+            Some(End { position, site: ticket.site, waiter: None, released: false, completed: None });
+        Some(id)
+    }
+
+    fn join(
+        &mut self,
+        thread: ThreadId,
+        now: i64,
+        ticket: &Ticket,
+        occasion: Occasion,
+        root: Option<i32>,
+        sites: &Sites,
+    ) -> Option<u32> {
+        let Rows { job, groups, .. } = self.rows;
+        let rank = job[ticket.process].rank?;
+        let expected = self.trust.members(job, groups, occasion.group, ticket.process, now)?;
+        let pattern = match sites[ticket.site].function?.action() {
+            _ if groups[occasion.group].is_inter() => Pattern::Loose,
+            Action::Collective(pattern, _) | Action::Create(pattern, _) => pattern,
+            _ => Pattern::Loose,
+        };
+        let id = self.gatherings.find_or_start(occasion, pattern, expected);
+        let gathering = &mut self.gatherings.all[id as usize];
+        if let Some((peer, since)) = gathering.yardstick() {
+            self.blame.level(thread, peer, (now - since) as f64);
+        }
+        let member = Member { rank, position: self.blame.position(thread), site: ticket.site };
+        gathering.enter(member, root == Some(rank), ticket.bytes.unwrap_or(0));
+        Some(id)
+    }
+
+    /// Notes that a thread waits for a ticket in `step`, or with None that it no longer does.
+    #[inline]
+    fn set_waiter(&mut self, ticket: &Ticket, thread: ThreadId, step: Option<&Step>) {
+        match (ticket.link, ticket.intent, step) {
+            (None, ..) => {}
+            (Some(link), Intent::Join { .. }, Some(step)) => {
+                let is_held = self.blame.is_held(thread, step);
+                self.gatherings.all[link as usize].add_waiter(thread, step.start, is_held);
+            }
+            (Some(link), Intent::Join { .. }, None) => self.gatherings.all[link as usize].remove_waiter(),
+            (Some(link), intent, _) => {
+                if let Some(end) = &mut self.messages[link].ends[side(&intent)] {
+                    end.waiter = step.map(|_| thread);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn use_up(&mut self, id: TicketId, completed: Option<i64>, tickets: &mut Slab<Ticket>, sites: &Sites) {
+        tickets[id as usize].uses -= 1;
+        if tickets[id as usize].uses > 0 {
+            return;
+        }
+        let Ticket { link: Some(link), intent, cancelled, .. } = tickets.remove(id as usize) else { return };
+        match intent {
+            Intent::Join { .. } => self.gatherings.release(link, |done| self.rows.collective(done, sites)),
+            _ if cancelled => self.messages.withdraw(link, side(&intent)),
+            _ => self.messages.release(link, side(&intent), completed, |done| self.rows.message(done, sites)),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Walks all threads' calls once, in time order, with bounded state.
+//!
+//! The [`feed`] reads windows of calls. The [`script`] makes [`step`]s of them, following [`requests`] from
+//! call to call. As each step is entered and left, the [`matcher`] pairs [`messages`], fills [`gatherings`],
+//! and tells [`Blame`] whom the step had to wait for.
+
+mod feed;
+mod gatherings;
+mod matcher;
+mod messages;
+mod requests;
+mod rows;
+mod script;
+mod step;
+mod trust;
+
+pub use rows::Totals;
+pub use step::{Phase, Step, ThreadId};
+
+use crate::blame::{Blame, Verdict};
+use crate::derived::Sinks;
+use crate::job::{Groups, Job, ProcessId};
+use crate::scope::Focus;
+use crate::sites::Sites;
+use feed::{Fed, Feed};
+use matcher::Matcher;
+use rows::Rows;
+use script::Script;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use tracecap_schemas::Archive;
+use trust::Trust;
+
+pub struct Replayed {
+    pub verdict: Verdict,
+    pub sites: Sites,
+    pub totals: Totals,
+    pub calls: i64,
+    /// Calls of processes that have no row.
+    pub stray_calls: i64,
+    /// Processes with calls that could not be matched, since earlier ones are missing.
+    pub distrusted: Vec<ProcessId>,
+}
+
+/// A thread's next event. At equal times, entries come first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Event {
+    time: i64,
+    leaves: bool,
+    thread: ThreadId,
+}
+
+pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Replayed {
+    let groups = &Groups::load(archive, job);
+    let (mut feed, mut script) = (Feed::new(archive, job), Script::new(job, groups, focus));
+    let mut matcher = Matcher {
+        blame: Blame::new(archive, job, focus),
+        trust: Trust::new(job),
+        rows: Rows { job, groups, sinks, totals: Totals::default() },
+        messages: Default::default(),
+        gatherings: Default::default(),
+    };
+    let mut events = BinaryHeap::new();
+    loop {
+        let due = feed.due();
+        if due.is_none() {
+            script.close();
+        }
+        for thread in script.woken.drain(..) {
+            let time = script.queues[thread as usize].steps[0].start;
+            events.push(Reverse(Event { time, leaves: false, thread }));
+        }
+        play(&mut events, due.unwrap_or(i64::MAX), &mut script, &mut matcher);
+        match feed.next() {
+            Some(Fed::Window(window)) => script.add(&window, &mut matcher.blame),
+            Some(Fed::Hole { part, after }) => matcher.trust.lose_part(job, &part, after),
+            None if due.is_none() => break,
+            None => {}
+        }
+    }
+
+    let Matcher { blame, trust, mut rows, messages, gatherings } = matcher;
+    messages.leftovers().for_each(|message| rows.message(message, &script.sites));
+    gatherings.all.iter().for_each(|(_, gathering)| rows.collective(gathering, &script.sites));
+    Replayed {
+        verdict: blame.finish(),
+        sites: script.sites,
+        totals: rows.totals,
+        calls: script.calls,
+        stray_calls: script.strays,
+        distrusted: trust.distrusted(),
+    }
+}
+
+/// Plays the events before `until`.
+fn play(events: &mut BinaryHeap<Reverse<Event>>, until: i64, script: &mut Script, matcher: &mut Matcher) {
+    while let Some(mut next) = events.peek_mut().filter(|next| next.0.time < until) {
+        let Event { leaves, thread, .. } = next.0;
+        let steps = &mut script.queues[thread as usize].steps;
+        if leaves {
+            matcher.leave(thread, &steps[0], &mut script.tickets, &script.sites);
+            steps.pop_front();
+        } else {
+            matcher.enter(thread, &steps[0], &mut script.tickets, &script.sites);
+        }
+        match steps.front() {
+            Some(step) => {
+                next.0 = Event { time: if leaves { step.start } else { step.end }, leaves: !leaves, thread }
+            }
+            None => drop(PeekMut::pop(next)),
+        }
+    }
+}

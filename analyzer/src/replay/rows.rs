@@ -1,0 +1,63 @@
+//! Counts finished messages and collectives, and makes their rows.
+
+use super::gatherings::Gathering;
+use super::messages::{End, Message};
+use crate::derived::Sinks;
+use crate::job::{Groups, Job};
+use crate::sites::Sites;
+use tracecap_schemas::tables;
+
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub messages: i64,
+    pub unmatched_sends: i64,
+    pub unmatched_receives: i64,
+}
+
+pub struct Rows<'a> {
+    pub job: &'a Job,
+    pub groups: &'a Groups,
+    pub sinks: &'a mut Sinks,
+    pub totals: Totals,
+}
+
+impl Rows<'_> {
+    #[inline]
+    pub fn message(&mut self, message: &Message, sites: &Sites) {
+        let [send, receive] = message.ends.each_ref().map(Option::as_ref);
+        self.totals.messages += 1;
+        self.totals.unmatched_sends += i64::from(receive.is_none());
+        self.totals.unmatched_receives += i64::from(send.is_none());
+        let began = |end: &End| end.position.at + self.job.start_ns;
+        let place = |end: &End| sites[end.site].place.clone();
+        self.sinks.messages.push(|| tables::Message {
+            src_rank: message.channel.source,
+            dst_rank: message.channel.destination,
+            tag: message.channel.tag,
+            bytes: message.bytes,
+            communicator: self.groups[message.channel.group].communicator,
+            send_ns: send.map(began),
+            post_ns: receive.map(began),
+            recv_ns: receive.and_then(|end| end.completed).map(|time| time + self.job.start_ns),
+            send_site: send.map(place),
+            recv_site: receive.map(place),
+        });
+    }
+
+    pub fn collective(&mut self, gathering: &Gathering, sites: &Sites) {
+        let Some(last) = &gathering.last else { return };
+        let group = &self.groups[gathering.occasion.group];
+        self.sinks.collectives.push(|| tables::Collective {
+            function: sites[last.site].name.clone(),
+            communicator: group.communicator,
+            sequence: gathering.occasion.sequence as i64,
+            ranks: gathering.entered as i32,
+            size: group.size() as i32,
+            bytes: gathering.bytes,
+            first_enter_ns: gathering.first_entry + self.job.start_ns,
+            last_enter_ns: last.position.at + self.job.start_ns,
+            last_rank: last.rank,
+            call_site: sites[last.site].place.clone(),
+        });
+    }
+}

@@ -1,0 +1,101 @@
+//! Divides each cause's cost among its subjects, and makes findings of those that matter.
+
+use crate::blame::origins::{BUCKETS, Origin};
+use crate::causes::{CAUSES, Case};
+use crate::job::Job;
+use crate::replay::Replayed;
+use crate::scope::Focus;
+use itertools::Itertools;
+use tracecap_schemas::tables::Finding;
+
+/// A finding is listed from this share of the run, or from this many nanoseconds however long the run.
+const LISTED_SHARE: f64 = 0.02;
+const LISTED_NS: f64 = 5e9;
+/// A process is named in a finding if it has at least this share of the worst one's part in it.
+const NAMED_SHARE: f64 = 0.2;
+const TIMELINE_PARTS: usize = 20;
+
+/// The findings, worst first, and a phrase for each cause that has none.
+pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed) -> (Vec<Finding>, Vec<String>) {
+    let (mut findings, mut cleared) = (Vec::new(), Vec::new());
+    let Replayed { verdict, sites, .. } = replayed;
+    for (index, cause) in CAUSES.iter().enumerate() {
+        let origins = verdict.origins.iter().filter(|origin| origin.cause == index).collect_vec();
+        let lost_ns = verdict.gains[index].max(0.0);
+        let case =
+            |subject, origins, lost_ns| Case { job, verdict, sites, cause: index, subject, origins, lost_ns };
+        let before = findings.len();
+        let subjects =
+            shares(job, &origins, lost_ns).into_group_map_by(|(origin, _)| (cause.subject)(origin, verdict));
+        for (subject, mut shares) in subjects {
+            let lost_ns: f64 = shares.iter().map(|(_, ns)| ns).sum();
+            if lost_ns >= LISTED_NS.min(LISTED_SHARE * focus.length()) {
+                shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+                let wait_ns = shares.iter().map(|(origin, _)| origin.wait_ns).sum();
+                let named = shares
+                    .iter()
+                    .filter(|(_, ns)| *ns >= NAMED_SHARE * shares[0].1)
+                    .map(|(origin, _)| *origin);
+                findings.push(finding(&case(subject, named.collect(), lost_ns), wait_ns, focus));
+            }
+        }
+        if findings.len() == before {
+            cleared.extend((cause.cleared)(&case(None, origins, lost_ns)));
+        }
+    }
+    findings.sort_by(|a, b| b.lost_s.total_cmp(&a.lost_s).then_with(|| a.summary.cmp(&b.summary)));
+    (findings, cleared)
+}
+
+/// Each origin's part of `lost_ns`: first by the waiting that it caused, and the rest by its own lost time.
+fn shares<'a>(job: &Job, origins: &[&'a Origin], lost_ns: f64) -> impl Iterator<Item = (&'a Origin, f64)> {
+    let delay =
+        |origin: &Origin| origin.wait_ns / (job.launch(origin.process).processes.len().max(2) - 1) as f64;
+    let delays: f64 = origins.iter().map(|origin| delay(origin)).sum();
+    let own: f64 = origins.iter().map(|origin| origin.own_ns).sum();
+    let by_delay = if own > 0.0 { lost_ns.min(delays) } else { lost_ns };
+    origins.iter().map(move |&origin| {
+        (
+            origin,
+            by_delay * delay(origin) / delays.max(1.0) + (lost_ns - by_delay) * origin.own_ns / own.max(1.0),
+        )
+    })
+}
+
+fn finding(case: &Case, wait_ns: f64, focus: &Focus) -> Finding {
+    let cause = CAUSES[case.cause];
+    let description = (cause.describe)(case);
+    let made_others_wait = wait_ns >= case.lost_ns / 10.0;
+    let mut buckets = [0.0; BUCKETS];
+    for origin in &case.origins {
+        let timeline = if made_others_wait { &origin.wait_timeline } else { &origin.own_timeline };
+        buckets.iter_mut().zip(timeline).for_each(|(sum, ns)| *sum += f64::from(*ns));
+    }
+    let total: f64 = buckets.iter().sum();
+    let passed = |share: f64| {
+        let sums = buckets.iter().scan(0.0, |sum, ns| Some(std::mem::replace(sum, *sum + ns) + ns));
+        sums.take_while(|sum| *sum < share * total).count() as f64
+    };
+    let at_s = |buckets: f64| (focus.span.start as f64 + focus.length() * buckets / BUCKETS as f64) / 1e9;
+    let parts = buckets.chunks(BUCKETS / TIMELINE_PARTS).map(|part| part.iter().sum::<f64>()).collect_vec();
+    let largest = parts.iter().copied().fold(1.0, f64::max);
+    Finding {
+        cause: cause.name.into(),
+        lost_s: case.lost_ns / 1e9,
+        wait_s: wait_ns / 1e9,
+        ranks: case.ranks(),
+        hosts: case.hosts(),
+        culprit: description.culprit,
+        summary: [description.summary]
+            .into_iter()
+            .chain(case.waiting().filter(|_| made_others_wait))
+            .join(" ")
+            .into(),
+        advice: description.advice.into(),
+        admin_advice: description.admin_advice.map(Into::into),
+        from_s: at_s(passed(0.05)),
+        to_s: at_s((passed(0.95) + 1.0).min(BUCKETS as f64)),
+        timeline: parts.iter().map(|ns| (ns / largest * 100.0).round() / 100.0).collect(),
+        evidence_sql: description.evidence_sql.into(),
+    }
+}

@@ -1,0 +1,57 @@
+//! What the archive does not show, so that no reader takes silence for health.
+
+use crate::job::Job;
+use crate::replay::Replayed;
+use crate::words::{count, ranks, some_of};
+use itertools::Itertools;
+
+/// Why an archive holds no process.
+pub fn why_empty(job: &Job) -> String {
+    match (&job.run.untraceable, job.run.exit_status) {
+        (Some(reason), _) => reason.to_string(),
+        (_, None) => "the command has made no MPI call so far".into(),
+        (_, Some(0)) => {
+            "the command made no MPI call, or something on the way to the ranks cleared LD_PRELOAD".into()
+        }
+        (_, Some(status)) => format!("the command failed with status {status} before any MPI call"),
+    }
+}
+
+pub fn not_seen(job: &Job, replayed: &Replayed) -> Vec<String> {
+    let mut gaps = Vec::new();
+    let ranks_of =
+        |processes: &mut dyn Iterator<Item = u32>| ranks(processes.filter_map(|process| job[process].rank));
+    for launch in job.launches.iter().filter(|launch| launch.untraced_ranks().next().is_some()) {
+        gaps.push(format!("{}: not traced, so nothing is blamed there", ranks(launch.untraced_ranks())));
+    }
+    for library in
+        job.processes.iter().filter(|row| !row.mpi_known).filter_map(|row| row.mpi_library.as_ref()).unique()
+    {
+        gaps.push(format!(
+            "peers, sizes and waits: the ABI of {library} is unknown, so calls were only timed"
+        ));
+    }
+    let refusals =
+        job.hosts.iter().filter_map(|host| Some((host.perf_refused.clone()?, &host.host))).into_group_map();
+    for (reason, hosts) in refusals.into_iter().sorted() {
+        gaps.push(format!("functions on {}: {reason}", some_of(&hosts.into_iter().unique().collect_vec())));
+    }
+    if !replayed.distrusted.is_empty() {
+        let who = ranks_of(&mut replayed.distrusted.iter().copied());
+        gaps.push(format!("waits that involve {who}, from the first missing call on"));
+    }
+    if job.processes.iter().any(|row| row.lost_scheduler_events > 0) {
+        let who = ranks_of(&mut job.process_ids().filter(|&process| job[process].lost_scheduler_events > 0));
+        gaps.push(format!("some context switches and samples of {who}"));
+    }
+    if replayed.stray_calls > 0 {
+        gaps.push(format!("{} of processes whose own rows are missing", count(replayed.stray_calls, "call")));
+    }
+    for (number, what, partner) in [
+        (replayed.totals.unmatched_sends, "send", "receive"),
+        (replayed.totals.unmatched_receives, "receive", "send"),
+    ] {
+        gaps.extend((number > 0).then(|| format!("the matching {partner} of {}", count(number, what))));
+    }
+    gaps
+}

@@ -1,0 +1,148 @@
+//! All that a report says, in any format. It serializes as the JSON report.
+
+mod findings;
+mod gaps;
+mod placement;
+mod profile;
+
+pub use placement::Placement;
+pub use profile::{Efficiency, HotCall, HotFunction, Profile, TimeSplit};
+
+use crate::job::Job;
+use crate::replay::Replayed;
+use crate::scope::Focus;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use tracecap_schemas::tables::Finding;
+use tracecap_schemas::{Archive, Damage, Text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Running,
+    Finished,
+    /// A traced process or the collector ended without a clean exit.
+    Killed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub name: String,
+    pub command: Text,
+    pub state: State,
+    pub exit_status: Option<i32>,
+    pub mpi_libraries: Vec<Text>,
+    pub processes: usize,
+    pub ranks: usize,
+    pub hosts: usize,
+    pub wall_s: f64,
+    pub mpi_calls: i64,
+    pub messages: i64,
+    pub unmatched_messages: i64,
+    pub lost_events: i64,
+}
+
+/// What `--from`, `--to` and `--ranks` left of the run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Narrowed {
+    pub from_s: f64,
+    pub to_s: f64,
+    pub ranks: Vec<i32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Capture {
+    /// The agents' CPU time, and the time that ranks waited for them, as a share of all ranks' time.
+    pub cost: f64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub run: Summary,
+    /// Why no process was traced, where none was.
+    pub nothing_traced: Option<String>,
+    pub narrowed: Option<Narrowed>,
+    pub findings: Vec<Finding>,
+    pub profile: Option<Profile>,
+    pub placement: Option<Placement>,
+    pub ruled_out: Vec<String>,
+    pub not_seen: Vec<String>,
+    pub damage: Vec<Damage>,
+    pub capture: Capture,
+}
+
+impl Report {
+    pub(crate) fn new(archive: &Archive, job: &Job, focus: &Focus, replayed: &Replayed) -> Self {
+        let (findings, mut ruled_out) = findings::judge(job, focus, replayed);
+        let (not_seen, damage) = (gaps::not_seen(job, replayed), archive.damage());
+        let is_whole = damage.is_empty()
+            && replayed.distrusted.is_empty()
+            && job.launches.iter().all(|launch| launch.untraced_ranks().next().is_none())
+            && job.processes.iter().all(|row| row.mpi_known || row.mpi_library.is_none());
+        if !is_whole || job.processes.is_empty() {
+            ruled_out.clear();
+        }
+        let why_empty = || match damage.is_empty() {
+            true => gaps::why_empty(job),
+            false => "the files that would list the processes are damaged".into(),
+        };
+        let collector_ns = job.hosts.iter().map(|host| host.agent_cpu_ns);
+        let collector_ns = collector_ns.chain(job.processes.iter().map(|row| row.waited_for_agent_ns));
+        let widest = job.launches.iter().map(|launch| launch.processes.len()).max().unwrap_or(1);
+        Self {
+            run: summary(archive, job, replayed),
+            nothing_traced: job.processes.is_empty().then(why_empty),
+            narrowed: focus.is_narrowed.then(|| Narrowed {
+                from_s: focus.span.start as f64 / 1e9,
+                to_s: focus.span.end as f64 / 1e9,
+                ranks: job.process_ids().filter(|&id| focus.has(id)).filter_map(|id| job[id].rank).collect(),
+            }),
+            findings,
+            profile: Profile::new(job, focus, replayed),
+            placement: Placement::new(job),
+            ruled_out,
+            not_seen,
+            capture: Capture {
+                cost: collector_ns.map(|ns| ns as f64).sum::<f64>() / (job.wall_ns as f64 * widest as f64),
+                bytes: archive.bytes(),
+            },
+            damage,
+        }
+    }
+
+    /// The time that findings are shares of.
+    pub fn span_s(&self) -> f64 {
+        self.narrowed.as_ref().map_or(self.run.wall_s, |narrowed| narrowed.to_s - narrowed.from_s)
+    }
+}
+
+fn summary(archive: &Archive, job: &Job, replayed: &Replayed) -> Summary {
+    let is_clean = job.run.end_ns.is_some()
+        && job.hosts.iter().all(|host| host.finished)
+        && job.processes.iter().all(|process| process.clean_exit);
+    let ranks = job.processes.iter().filter_map(|row| Some((&row.launch, row.rank?)));
+    Summary {
+        name: archive.name.clone(),
+        command: job.run.command.clone(),
+        state: match (archive.live, is_clean) {
+            (true, _) => State::Running,
+            (_, true) => State::Finished,
+            _ => State::Killed,
+        },
+        exit_status: job.run.exit_status,
+        mpi_libraries: job.processes.iter().filter_map(|row| row.mpi_library.clone()).unique().collect(),
+        processes: job.processes.len(),
+        ranks: ranks.unique().count(),
+        hosts: job.host_names(job.process_ids()).len(),
+        wall_s: job.wall_ns as f64 / 1e9,
+        mpi_calls: replayed.calls,
+        messages: replayed.totals.messages,
+        unmatched_messages: replayed.totals.unmatched_sends + replayed.totals.unmatched_receives,
+        lost_events: job
+            .processes
+            .iter()
+            .map(|row| row.lost_calls.saturating_add(row.lost_scheduler_events))
+            .sum(),
+    }
+}

@@ -1,0 +1,63 @@
+//! The places that calls are made from, numbered, with the time spent at each.
+
+use foldhash::HashMap;
+use tracecap_schemas::Text;
+use tracecap_wire::Function;
+
+pub type SiteId = u32;
+
+/// One MPI function as called from one place.
+pub struct Site {
+    /// None for a function that a later release added.
+    pub function: Option<Function>,
+    pub name: Text,
+    pub place: Text,
+    pub calls: i64,
+    pub time_ns: f64,
+}
+
+impl Site {
+    /// As `MPI_Allreduce at cg.f90:212`. An offset says little, so it keeps the caller's name.
+    pub fn label(&self) -> String {
+        match self.place.rsplit_once(" at ") {
+            Some((caller, place)) if place.contains("+0x") => format!("{} from {caller}", self.name),
+            Some((_, place)) => format!("{} at {place}", self.name),
+            None => format!("{} at {}", self.name, self.place),
+        }
+    }
+}
+
+pub struct Sites {
+    pub all: Vec<Site>,
+    ids: HashMap<(Text, Text), SiteId>,
+    functions: HashMap<String, Function>,
+}
+
+impl Sites {
+    pub fn new() -> Self {
+        let functions = Function::all().map(|function| (function.name(), function)).collect();
+        Self { all: Vec::new(), ids: HashMap::default(), functions }
+    }
+
+    pub fn id(&mut self, name: &str, place: &str) -> SiteId {
+        *self.ids.entry((name.into(), place.into())).or_insert_with_key(|(name, place)| {
+            let function = self.functions.get(&**name).copied();
+            self.all.push(Site {
+                function,
+                name: name.clone(),
+                place: place.clone(),
+                calls: 0,
+                time_ns: 0.0,
+            });
+            self.all.len() as SiteId - 1
+        })
+    }
+}
+
+impl std::ops::Index<SiteId> for Sites {
+    type Output = Site;
+
+    fn index(&self, id: SiteId) -> &Site {
+        &self.all[id as usize]
+    }
+}
