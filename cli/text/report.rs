@@ -1,0 +1,152 @@
+//! The text report: one screen, the answer first.
+
+use super::{Page, shell_word};
+use itertools::Itertools;
+use std::path::Path;
+use tracecap_analyzer::Report;
+use tracecap_analyzer::report::{Profile, State};
+use tracecap_analyzer::words::{self, bytes, count, percent};
+use tracecap_schemas::tables::Finding;
+
+const SHOWN_FINDINGS: usize = 5;
+
+fn seconds(s: f64) -> String {
+    words::seconds(s * 1e9)
+}
+
+pub fn report(report: &Report, path: &Path) -> String {
+    let mut page = Page::default();
+    heading(&mut page, report);
+    page.line("");
+    if let Some(reason) = &report.nothing_traced {
+        page.item("", &format!("No process was traced: {reason}. This says nothing about the job's health."));
+        page.line("");
+        page.line("Next: tracecap doctor");
+        return page.finish();
+    }
+    for (finding, number) in report.findings.iter().take(SHOWN_FINDINGS).zip(1..) {
+        add_finding(&mut page, number, finding, report.span_s());
+    }
+    if let more @ 1.. = report.findings.len().saturating_sub(SHOWN_FINDINGS) {
+        page.line(&format!("--format json lists {}.", count(more, "smaller finding")));
+        page.line("");
+    }
+    if report.findings.is_empty() {
+        page.line(match (report.run.state, report.ruled_out.is_empty()) {
+            (State::Killed, _) => {
+                "The job did not end cleanly. Until then, no cause that was seen cost 2% of the run."
+            }
+            (_, true) => "No finding, but the trace is incomplete: see below.",
+            _ => "No finding: no cause cost 2% of the run.",
+        });
+        page.line("");
+    }
+    overview(&mut page, report);
+    page.line("");
+    let table = if report.findings.is_empty() { "mpi_calls" } else { "stalls" };
+    page.line(&format!(
+        "Next: tracecap sql {} -c 'SELECT * FROM {table} ORDER BY duration_ns DESC LIMIT 10'",
+        shell_word(path)
+    ));
+    page.finish()
+}
+
+fn heading(page: &mut Page, report: &Report) {
+    let run = &report.run;
+    page.item("", &format!("{}: {}", run.name, run.command));
+    let wall = seconds(run.wall_s);
+    let ending = match (run.state, run.exit_status) {
+        (State::Running, _) => format!("running for {wall}"),
+        (State::Killed, _) => format!("killed after {wall}"),
+        (_, Some(status @ 1..)) => format!("failed with status {status} after {wall}"),
+        _ => format!("finished in {wall}"),
+    };
+    let who = if run.ranks > 0 { count(run.ranks, "rank") } else { count(run.processes, "process") };
+    let place = (run.processes > 0).then(|| format!("{who} on {}", count(run.hosts, "host")));
+    let libraries = run.mpi_libraries.iter().map(ToString::to_string);
+    page.item("", &place.into_iter().chain(libraries).chain([ending]).join(", "));
+    if let Some(narrowed) = &report.narrowed {
+        let ranks = words::ranks(narrowed.ranks.iter().copied());
+        page.item(
+            "",
+            &format!("Only {ranks}, from {} to {}", seconds(narrowed.from_s), seconds(narrowed.to_s)),
+        );
+    }
+}
+
+fn add_finding(page: &mut Page, number: usize, finding: &Finding, span_s: f64) {
+    let cost = format!(
+        "{} cost {} ({} of the run)",
+        finding.cause,
+        seconds(finding.lost_s),
+        percent(finding.lost_s / span_s)
+    );
+    page.item(&format!("{number}. "), &cost);
+    page.item("   ", &finding.summary);
+    let bars = ['_', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let timeline: String =
+        finding.timeline.iter().map(|share| bars[((share * 7.0).round() as usize).min(7)]).collect();
+    let decimals = usize::from(span_s < 100.0) + usize::from(span_s < 1.0);
+    page.item(
+        "   When     ",
+        &format!("{timeline}  {:.decimals$}-{:.decimals$} s", finding.from_s, finding.to_s),
+    );
+    page.item("   You      ", &finding.advice);
+    finding.admin_advice.iter().for_each(|advice| page.item("   Admin    ", advice));
+    page.line("");
+}
+
+fn overview(page: &mut Page, report: &Report) {
+    let mut row = |label: &str, text: String| {
+        if !text.is_empty() {
+            page.item(&format!("{label:12}"), &text);
+        }
+    };
+    if let Some(Profile { time, efficiency, hottest_functions, hottest_calls }) = &report.profile {
+        let parts = [
+            ("compute", time.compute),
+            ("waiting", time.waiting),
+            ("moving data", time.moving_data),
+            ("off the CPU", time.off_cpu),
+            ("start-up", time.start_up),
+        ];
+        let shown = parts.iter().filter(|(_, share)| *share >= 0.0005);
+        row("Time", shown.map(|(name, share)| format!("{name} {}", percent(*share))).join(", "));
+        if let Some(efficiency) = efficiency.as_ref().filter(|_| report.run.ranks > 0) {
+            let [all, balance, talk] =
+                [efficiency.parallel, efficiency.load_balance, efficiency.communication].map(percent);
+            row("Efficiency", format!("{all} = load balance {balance} x communication {talk}"));
+        }
+        let functions = hottest_functions.iter().take(3).map(|hot| (&*hot.function, hot.share));
+        let calls = hottest_calls
+            .iter()
+            .filter(|hot| !["MPI_Init", "MPI_Init_thread", "MPI_Finalize"].contains(&&*hot.function));
+        let hottest = functions
+            .chain(calls.take(2).map(|hot| (&*hot.label, hot.share)))
+            .filter(|(_, share)| *share >= 0.001);
+        row("Hottest", hottest.map(|(name, share)| format!("{name} {}", percent(share))).join(", "));
+    }
+    if let Some(placement) = &report.placement {
+        let memory = placement.peak_memory_bytes.zip(placement.host_memory_bytes);
+        let memory = memory.map(|(peak, all)| {
+            format!("; peak memory {} of {} a host", bytes(peak as f64), bytes(all as f64))
+        });
+        row("Placement", format!("{}{}", placement.summary, memory.unwrap_or_default()));
+    }
+    row("Ruled out", report.ruled_out.join(", "));
+    row("Not seen", report.not_seen.join("; "));
+    row("Damaged", report.damage.iter().join("; "));
+    let lost = match report.run.lost_events {
+        0 if report.damage.is_empty() => "nothing lost".into(),
+        0 => "some files lost".into(),
+        events => format!("{} LOST as the agent fell behind", count(events, "event")),
+    };
+    let (calls, size) = (count(report.run.mpi_calls, "call"), bytes(report.capture.bytes as f64));
+    row(
+        "Capture",
+        format!(
+            "{calls} in {size}, {lost}; the agent used {} of the job's time",
+            percent(report.capture.cost)
+        ),
+    );
+}
