@@ -91,7 +91,7 @@ impl<'a> Blame<'a> {
                 last_site: None,
                 steps: 0,
                 running: span,
-                in_calls_before: 0.0,
+                in_calls: 0.0,
                 times: Times::default(),
                 waited: PerCause::default(),
             });
@@ -122,9 +122,9 @@ impl<'a> Blame<'a> {
     #[inline]
     pub fn enter(&mut self, id: ThreadId, step: &Step) {
         let thread = &mut self.threads[id as usize];
-        self.in_calls[self.job.launch_index(thread.process)].change(step.start, 1.0);
-        if step.phase == Phase::Init {
-            thread.position = Position::start(id, step.start);
+        match step.phase {
+            Phase::Init => thread.position = Position::start(id, step.start),
+            _ => self.in_calls[self.job.launch_index(thread.process)].change(step.start, 1.0),
         }
         self.work_until(id, step.start, Some(step.site));
     }
@@ -171,10 +171,14 @@ impl<'a> Blame<'a> {
         let (late, early) = (&self.threads[id as usize], &self.threads[waiter as usize]);
         let wait = late.position.at - early.position.at;
         if wait >= MIN_WAIT_NS {
-            // One idle rank, such as a master, does not make all the busy ones late.
+            // A rank that works less than half as much as the rest, such as a master, does not make them late.
             let peers = (self.job.launch(late.process).processes.len().max(2) - 1) as f64;
-            let idle = self.in_calls[self.job.launch_index(late.process)].total() - early.in_calls_before;
-            self.level(id, &{ early.position }, (wait as f64).min(idle / peers));
+            let elapsed = (late.position.at - early.running.start).max(wait) as f64;
+            let in_calls = self.in_calls[self.job.launch_index(late.process)].total() - late.in_calls;
+            let (usual_work, own_work) = (elapsed - in_calls / peers, elapsed - early.in_calls - wait as f64);
+            let idle_share = if 2.0 * own_work < usual_work { (usual_work - own_work) / elapsed } else { 0.0 };
+            let excused = idle_share * (late.position.at - early.position.since) as f64;
+            self.level(id, &{ early.position }, wait as f64 - excused);
         }
     }
 
@@ -212,9 +216,7 @@ impl<'a> Blame<'a> {
         let mut waiting = 0.0;
         if let Some(need) = last.filter(|_| ready - step.start >= MIN_WAIT_NS) {
             waiting += self.charge(&Wait { thread: id, step, need, sites }, &own, stalls);
-            let thread = &mut self.threads[id as usize];
-            thread.position = self.legs.hand_over(need.position, id);
-            thread.in_calls_before = self.in_calls[self.job.launch_index(thread.process)].total();
+            self.threads[id as usize].position = self.legs.hand_over(need.position, id);
         }
         let position = &mut self.threads[id as usize].position;
         (position.at, position.ahead) = (ready, PerCause::splat(ready as f64) - shifted);
@@ -225,7 +227,10 @@ impl<'a> Blame<'a> {
         }
 
         let thread = &mut self.threads[id as usize];
-        self.in_calls[self.job.launch_index(thread.process)].change(step.end, -1.0);
+        if step.phase != Phase::Init {
+            self.in_calls[self.job.launch_index(thread.process)].change(step.end, -1.0);
+            thread.in_calls += (step.end - step.start) as f64;
+        }
         match step.phase {
             Phase::Init => thread.running.start = step.end,
             Phase::Finalize => thread.running.end = ready,
@@ -257,7 +262,11 @@ impl<'a> Blame<'a> {
         let thread = &mut self.threads[id as usize];
         let tail = thread.position.at..step.end;
         let (mut rest, mut waiting) = ((tail.end - tail.start) as f64, 0.0);
-        for spell in thread.activity.next_spells(tail.clone()).filter(|spell| spell.origin.is_some()) {
+        for spell in thread.activity.next_spells(tail.clone()) {
+            if spell.origin.is_none() {
+                rest -= if step.polled { (spell.to - spell.from) as f64 } else { 0.0 };
+                continue;
+            }
             hold(&mut thread.position, &spell, &mut self.origins, self.focus);
             rest -= (spell.to - spell.from) as f64;
             thread.times.held += self.focus.overlap(spell.from, spell.to);

@@ -26,8 +26,8 @@ pub struct Thread {
     pub steps: u64,
     /// From the end of `MPI_Init` to the start of `MPI_Finalize`.
     pub running: Range<i64>,
-    /// [`InCalls::total`] when it last waited.
-    pub in_calls_before: f64,
+    /// Its own part of [`InCalls::total`], up to its last call's end.
+    pub in_calls: f64,
     pub times: Times,
     /// Its waiting, by first cause.
     pub waited: PerCause,

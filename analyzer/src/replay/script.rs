@@ -129,7 +129,15 @@ impl<'a> Script<'a> {
             Some(Action::Finalize) => Phase::Finalize,
             _ => Phase::Running,
         };
-        Step { start, end, site, phase, bytes: call.bytes.unwrap_or(0).max(0), ops }
+        Step {
+            start,
+            end,
+            site,
+            phase,
+            polled: call.outcome == Outcome::Empty,
+            bytes: call.bytes.unwrap_or(0).max(0),
+            ops,
+        }
     }
 
     #[inline]
@@ -148,7 +156,7 @@ impl<'a> Script<'a> {
             let is_idle =
                 gap <= POLL_GAP_NS || gap - blame.off_cpu_ns(thread, polls.end..step.start) <= gap / 4;
             if is_idle && self.sites[step.site].function.is_some_and(ends_polling) {
-                step.start = polls.start;
+                (step.start, step.polled) = (polls.start, true);
             } else {
                 queue.steps.push_back(polls);
             }

@@ -80,6 +80,8 @@ pub struct Step {
     pub end: i64,
     pub site: SiteId,
     pub phase: Phase,
+    /// Whether it began with polls. Sleep between those is the program's own choice.
+    pub polled: bool,
     /// The call's own bytes, where no ticket has them.
     pub bytes: i64,
     pub ops: SmallVec<[Op; 2]>,

@@ -6,10 +6,14 @@
 use crate::clock::nanoseconds;
 use crate::keeping_errno;
 use crate::writer::Writer;
+use std::sync::atomic::Ordering::Relaxed;
 use tracecap_wire::record::Lapse;
 
 /// Less than this is the error of reading two clocks one after the other.
 const MIN_OFF_CPU_NS: u64 = 10_000;
+
+/// Asking for the CPU is nearly free. Its clock takes a system call, so that is for intervals this much longer.
+const CLOCK_READ_INTERVALS: u64 = 10;
 
 #[derive(Default)]
 pub struct Lapses {
@@ -25,13 +29,18 @@ impl Lapses {
     #[inline(never)]
     pub fn check(&mut self, writer: &mut Writer, start: u64, end: u64) {
         keeping_errno(|| {
+            // SAFETY: no precondition.
+            let cpu = unsafe { libc::sched_getcpu() } as u32;
+            if cpu == self.cpu
+                && (end - start) / CLOCK_READ_INTERVALS < writer.header().lapse_ticks.load(Relaxed)
+            {
+                return;
+            }
             let on_cpu = nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID);
             let behind_ns = nanoseconds(libc::CLOCK_MONOTONIC).wrapping_sub(on_cpu);
             let before = std::mem::replace(&mut self.behind_ns, behind_ns);
             let off_cpu_ns =
                 if before == 0 { 0 } else { (behind_ns.wrapping_sub(before) as i64).max(0) as u64 };
-            // SAFETY: no precondition.
-            let cpu = unsafe { libc::sched_getcpu() } as u32;
             if before != 0 && off_cpu_ns < MIN_OFF_CPU_NS && cpu == self.cpu {
                 return;
             }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use tracecap_wire::record::Lapse;
 
-/// The probe checks intervals longer than this. A check takes about a hundredth of it.
-const LAPSE_NS: i64 = 50_000;
+/// The probe checks intervals longer than this, which is about what a move to another CPU takes.
+const LAPSE_NS: i64 = 5_000;
 
 struct Reported {
     start_ns: i64,
@@ -116,9 +116,15 @@ impl Estimate {
                 }
             };
             let unwritten = (preempted - std::mem::take(&mut self.written_ns)).max(0);
-            timeline.spell(end_ns - unwritten - blocked, end_ns - unwritten, Reason::Blocked, None, rows);
+            timeline.spell(
+                end_ns - unwritten - blocked,
+                end_ns - unwritten,
+                Reason::Blocked,
+                Some(cpu),
+                rows,
+            );
             timeline.spell(end_ns - unwritten, end_ns, Reason::Preempted, Some(cpu), rows);
-            timeline.arrive(end_ns, cpu, rows);
+            timeline.arrive(end_ns - 1, cpu, rows);
         }
         self.unclaimed_ns = unclaimed.clamp(0, waited.max(0));
     }

@@ -2,6 +2,7 @@
 
 use super::Identity;
 use super::task::Task;
+use crate::agent::setup::allowed_cpus;
 use procfs::process::Stat;
 use tracecap_schemas::Text;
 use tracecap_schemas::tables::{Migration, OffCpu};
@@ -11,6 +12,8 @@ const SHORT_SPELL_NS: i64 = 20_000;
 const SUMMED_SPELLS_NS: i64 = 200_000;
 /// A spell that ends on another CPU is the move itself, unless it is longer than this.
 const MAX_MOVE_NS: i64 = 200_000;
+/// A thread that is bound to one CPU wakes on another only if it was moved. It may sleep so long for that.
+const MAX_FORCED_MOVE_NS: i64 = 10_000_000;
 /// How long a state seen at a tick is taken to hold for the thread's other spells.
 const STATE_HOLDS_NS: i64 = 1_000_000_000;
 
@@ -62,6 +65,9 @@ pub struct Timeline {
     seen_blocked: Option<Seen>,
     /// When it last ran, as far as is known.
     active_ns: i64,
+    /// Whether it has moved since the last tick, and was bound to one CPU when that was last looked at.
+    has_moved: bool,
+    is_pinned: bool,
     texts: [Text; 3],
 }
 
@@ -76,6 +82,8 @@ impl Timeline {
             short: Default::default(),
             seen_blocked: None,
             active_ns: now,
+            has_moved: false,
+            is_pinned: false,
             texts: [OffCpu::PREEMPTED, OffCpu::BLOCKED, OffCpu::MIGRATING].map(Text::from),
         }
     }
@@ -117,6 +125,7 @@ impl Timeline {
 
     pub fn arrive(&mut self, time_ns: i64, to_cpu: i32, rows: &mut Rows) {
         if let Some(from_cpu) = self.cpu.replace(to_cpu).filter(|&from| from != to_cpu) {
+            self.has_moved = true;
             let Identity { host, process, rank, .. } = self.identity.clone();
             rows.migrations.push(Migration { host, process, rank, tid: self.tid, time_ns, from_cpu, to_cpu });
         }
@@ -133,11 +142,12 @@ impl Timeline {
     ) {
         let duration_ns = end_ns - start_ns;
         let moved = next_cpu.zip(self.cpu).is_some_and(|(next, last)| next != last);
-        let reason = if moved && reason == Reason::Preempted && duration_ns < MAX_MOVE_NS {
-            Reason::Migrating
-        } else {
-            reason
+        let longest_move_ns = match reason {
+            Reason::Blocked if self.is_pinned => MAX_FORCED_MOVE_NS,
+            Reason::Blocked => 0,
+            _ => MAX_MOVE_NS,
         };
+        let reason = if moved && duration_ns < longest_move_ns { Reason::Migrating } else { reason };
         if duration_ns >= SHORT_SPELL_NS {
             rows.off_cpu.push(self.row(end_ns, duration_ns, 1, reason));
         } else if duration_ns > 0 {
@@ -195,6 +205,9 @@ impl Timeline {
             && let Some(stat) = task.stat()
         {
             self.note_state(task, &stat, now);
+        }
+        if std::mem::take(&mut self.has_moved) {
+            self.is_pinned = allowed_cpus(Some(self.tid)).len() == 1;
         }
         self.count_running(now);
         [Reason::Preempted, Reason::Blocked, Reason::Migrating]

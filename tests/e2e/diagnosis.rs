@@ -1,0 +1,151 @@
+//! Each sample's planted fault is the first finding, and its healthy twin has none. All as an ordinary user.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+/// Other work on this machine is a true finding that the sample did not plant, so a run may be repeated.
+const TRIES: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Perf {
+    Allowed,
+    Refused,
+}
+
+fn share(report: &Value, finding: &Value) -> f64 {
+    finding["lost_s"].as_f64().unwrap() / report["run"]["wall_s"].as_f64().unwrap()
+}
+
+/// Runs a job until its report is as `expected`.
+#[track_caller]
+fn eventually(lab: &Lab, perf: Perf, job: &str, expected: impl Fn(&Value) -> bool) -> Value {
+    let wrapper = if perf == Perf::Refused { "./without_perf" } else { "" };
+    let mut reports = String::new();
+    for _ in 0..TRIES {
+        lab.clear();
+        reports +=
+            &text(&succeed(&mut lab.command(&format!("{wrapper} tracecap run -o run -- {job}"))).stderr);
+        let report = lab.report();
+        let is_refused = lab.number("SELECT count(perf_refused) FROM hosts") == 1;
+        assert_eq!(
+            is_refused,
+            perf == Perf::Refused,
+            "this test needs kernel.perf_event_paranoid of 2 or less"
+        );
+        if expected(&report) {
+            return report;
+        }
+    }
+    panic!("{job}, perf {perf:?}:\n{reports}")
+}
+
+/// `expected` lists fields of the first finding, which must cost at least `least` of the run.
+#[track_caller]
+fn check(sample: &str, ranks: usize, least: f64, expected: impl Fn(Perf) -> Value) {
+    let lab = Lab::new();
+    lab.build_with("cc", "tests/programs/without_perf.c");
+    for (mpi, perf) in
+        [(Mpi::OpenMpi, Perf::Allowed), (Mpi::Mpich, Perf::Allowed), (Mpi::Mpich, Perf::Refused)]
+    {
+        let job = mpi.run(ranks, &lab.build(mpi, &format!("samples/{sample}.c")));
+        let report = eventually(&lab, perf, &job, |report| {
+            let first = &report["findings"][0];
+            expected(perf).as_object().unwrap().iter().all(|(field, value)| first[field] == *value)
+                && share(report, first) > least
+        });
+        for finding in report["findings"].as_array().unwrap() {
+            assert!(
+                !lab.sql(finding["evidence_sql"].as_str().unwrap()).is_empty(),
+                "no evidence for {finding}"
+            );
+        }
+        eventually(&lab, perf, &format!("{job} healthy"), |report| {
+            report["findings"].as_array().unwrap().iter().all(|finding| share(report, finding) <= 0.05)
+        });
+    }
+}
+
+fn sampled(perf: Perf, function: &str) -> Option<&str> {
+    (perf == Perf::Allowed).then_some(function)
+}
+
+#[test]
+fn a_slow_rank_and_its_function_are_named() {
+    check(
+        "load-imbalance",
+        2,
+        0.2,
+        |perf| json!({"cause": "load-imbalance", "ranks": [1], "culprit": sampled(perf, "refine_mesh")}),
+    );
+}
+
+#[test]
+fn a_thief_is_named() {
+    check(
+        "cpu-contention",
+        2,
+        0.25,
+        |_| json!({"cause": "cpu-contention", "ranks": [1], "culprit": "indexer"}),
+    );
+}
+
+#[test]
+fn two_ranks_on_one_cpu_are_oversubscription() {
+    check("oversubscription", 2, 0.3, |_| json!({"cause": "oversubscription", "ranks": [0, 1]}));
+}
+
+#[test]
+fn moves_between_cpus_are_costed() {
+    check("migration", 2, 0.1, |_| json!({"cause": "migration", "ranks": [0, 1]}));
+}
+
+#[test]
+fn a_stopped_rank_is_not_blamed_for_its_work() {
+    check("unexplained", 2, 0.15, |_| json!({"cause": "unexplained", "ranks": [1], "culprit": null}));
+}
+
+#[test]
+fn the_end_of_a_chain_is_blamed() {
+    check(
+        "chain",
+        3,
+        0.4,
+        |perf| json!({"cause": "load-imbalance", "ranks": [2], "culprit": sampled(perf, "assemble")}),
+    );
+}
+
+#[test]
+fn a_report_can_be_narrowed_and_can_fail_a_script() {
+    let lab = Lab::new();
+    let job = Mpi::Mpich.run(2, &lab.build(Mpi::Mpich, "samples/load-imbalance.c"));
+    let whole =
+        eventually(&lab, Perf::Allowed, &job, |report| report["findings"][0]["cause"] == "load-imbalance");
+    let lost = |report: &Value| {
+        let findings = report["findings"].as_array().unwrap().iter();
+        findings
+            .filter(|finding| finding["cause"] == "load-imbalance")
+            .map(|finding| finding["lost_s"].as_f64().unwrap())
+            .sum::<f64>()
+    };
+    let half = whole["run"]["wall_s"].as_f64().unwrap() / 2.0;
+    let [early, late] =
+        ["to", "from"].map(|end| lab.json(&format!("tracecap report run/ --format JSON --{end} {half}s")));
+    assert!(lost(&early) > 0.0 && lost(&late) > 0.0);
+    assert!(
+        (lost(&early) + lost(&late) - lost(&whole)).abs() < 0.1 * lost(&whole),
+        "{early:#}{late:#}{whole:#}"
+    );
+    let waiting = |rank| {
+        lab.json(&format!("tracecap report --format json --ranks {rank}"))["profile"]["time"]["waiting"]
+            .as_f64()
+    };
+    assert!(waiting(0) > waiting(1));
+
+    let status =
+        |percent| outcome(&mut lab.command(&format!("tracecap report --fail-over {percent}"))).status.code();
+    assert_eq!([status("5%"), status("99")], [Some(3), Some(0)]);
+    assert_eq!(
+        std::fs::read_to_string(lab.path("run/report.txt")).unwrap(),
+        text(&succeed(&mut lab.command("tracecap report run")).stdout)
+    );
+}

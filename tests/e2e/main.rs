@@ -1,0 +1,12 @@
+//! The real executable on real MPI libraries and applications.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod applications;
+mod calls;
+mod diagnosis;
+mod errors;
+mod manual;
+mod running;
+mod sql;
