@@ -176,7 +176,8 @@ impl<'a> Blame<'a> {
             let elapsed = (late.position.at - early.running.start).max(wait) as f64;
             let in_calls = self.in_calls[self.job.launch_index(late.process)].total() - late.in_calls;
             let (usual_work, own_work) = (elapsed - in_calls / peers, elapsed - early.in_calls - wait as f64);
-            let idle_share = if 2.0 * own_work < usual_work { (usual_work - own_work) / elapsed } else { 0.0 };
+            let idle_share =
+                if 2.0 * own_work < usual_work { (usual_work - own_work) / elapsed } else { 0.0 };
             let excused = idle_share * (late.position.at - early.position.since) as f64;
             self.level(id, &{ early.position }, wait as f64 - excused);
         }

@@ -44,7 +44,14 @@ impl Position {
     }
 
     fn leg(&self) -> Leg {
-        Leg { thread: self.thread, from: self.since, to: self.at, previous: self.previous, spent: self.spent }
+        Leg {
+            thread: self.thread,
+            from: self.since,
+            to: self.at,
+            previous: self.previous,
+            spent: self.spent,
+            levelled: self.levelled,
+        }
     }
 }
 
@@ -57,6 +64,26 @@ pub struct Leg {
     previous: u64,
     /// Stored, the path's time up to `to`. From [`Legs::fork`], this leg's own.
     pub spent: PerCause,
+    pub levelled: PerCause,
+}
+
+impl Leg {
+    fn less(self, before: &Self) -> Self {
+        Self { spent: self.spent - before.spent, levelled: self.levelled - before.levelled, ..self }
+    }
+}
+
+impl Fork {
+    /// The late leg to blame for `excess` of a cause: the one that was found to be ahead of its peers in it, or
+    /// else the one with the most.
+    pub fn culprit(&self, cause: usize, excess: f64) -> Option<&Leg> {
+        let most = |amount: fn(&Leg) -> &PerCause| {
+            self.late.iter().rev().max_by(|a, b| amount(a)[cause].total_cmp(&amount(b)[cause]))
+        };
+        most(|leg| &leg.levelled)
+            .filter(|leg| 4.0 * leg.levelled[cause] >= excess)
+            .or_else(|| most(|leg| &leg.spent))
+    }
 }
 
 /// The most recent legs of all paths. Older ones are overwritten.
@@ -99,10 +126,7 @@ impl Legs {
         let take = |next: &mut Option<Leg>, list: &mut SmallVec<_>| {
             if let Some(leg) = *next {
                 *next = self.get(leg.previous);
-                list.push(Leg {
-                    spent: leg.spent - next.map(|before| before.spent).unwrap_or_default(),
-                    ..leg
-                });
+                list.push(leg.less(&next.unwrap_or_default()));
             }
         };
         for _ in 0..MAX_HOPS {
@@ -110,7 +134,7 @@ impl Legs {
                 (Some(a), Some(b)) if (a.thread, a.from) == (b.thread, b.from) => {
                     let (longer, shorter, list) =
                         if a.to > b.to { (a, b, &mut fork.late) } else { (b, a, &mut fork.early) };
-                    list.push(Leg { from: shorter.to, spent: longer.spent - shorter.spent, ..longer });
+                    list.push(Leg { from: shorter.to, ..longer.less(&shorter) });
                     break;
                 }
                 (Some(a), Some(b)) if a.from < b.from => take(&mut early, &mut fork.early),

@@ -31,8 +31,9 @@ impl Blame<'_> {
         let (mut from, mut in_focus) = (early.at, 0.0);
         for cause in 0..CAUSES.len() {
             let to = from + (beyond[cause] * scale).round() as i64;
-            let leg = fork.late.iter().rev().max_by(|a, b| a.spent[cause].total_cmp(&b.spent[cause]));
-            if let Some(leg) = leg.filter(|_| to > from) {
+            if to > from
+                && let Some(leg) = fork.culprit(cause, beyond[cause])
+            {
                 let origin = self.origin_in(leg, cause);
                 let ns = self.record(wait, origin, from, to, stalls);
                 if cause == OWN_WORK && ns > 0.0 {

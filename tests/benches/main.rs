@@ -1,0 +1,24 @@
+//! Benchmarks beside EZTrace, interleaved in one run. Arguments choose among them by name.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod capture;
+mod spread;
+
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("calls", capture::calls),
+    ("size", capture::size),
+    ("slowdown", capture::slowdown),
+    ("reading", capture::reading),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, benchmark) in
+        BENCHMARKS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+    {
+        println!("\n## {name}\n");
+        benchmark();
+    }
+}
