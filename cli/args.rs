@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 use tracecap_collector::agent::{SERVE_COMMAND, START_COMMAND};
+use tracecap_collector::launch::RELAUNCH_COMMAND;
 
 /// Says which rank stalled an MPI job, why, what it cost and what to change
 #[derive(Parser)]
@@ -33,6 +34,8 @@ pub enum Command {
     Doctor,
     #[command(name = START_COMMAND, hide = true)]
     StartAgent { socket: String, archive: PathBuf },
+    #[command(name = RELAUNCH_COMMAND, hide = true)]
+    Relaunch { launcher: PathBuf, words: Vec<OsString> },
     #[command(name = SERVE_COMMAND, hide = true)]
     Agent { archive: PathBuf },
 }

@@ -13,7 +13,7 @@ use args::{Cli, Command};
 use clap::Parser;
 use std::io::Write;
 use std::process::ExitCode;
-use tracecap_collector::agent;
+use tracecap_collector::{agent, launch};
 
 fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
@@ -23,6 +23,7 @@ fn main() -> ExitCode {
         Command::Sql(arguments) => sql::run(arguments),
         Command::Doctor => doctor::run(),
         Command::StartAgent { socket, archive } => agent::start(&socket, &archive).map(done),
+        Command::Relaunch { launcher, words } => launch::relaunch(&launcher, &words).map(done),
         Command::Agent { archive } => agent::serve(&archive).map(done),
     };
     result.unwrap_or_else(|error| {

@@ -1,7 +1,11 @@
 //! Writes the tables that come from matching and blame.
 
+use crate::clocks::evidence::Evidence;
+use crate::job::Job;
+use crate::network::Network;
 use crate::{Scope, analyse};
 use anyhow::Result;
+use std::cell::LazyCell;
 use std::path::Path;
 use tracecap_schemas::archive::layout;
 use tracecap_schemas::files::RowWriter;
@@ -32,6 +36,11 @@ impl<T: Row> Sink<T> {
         }
     }
 
+    fn fill(mut self, rows: impl FnOnce() -> Vec<T>) -> Result<()> {
+        self.0.is_some().then(rows).into_iter().flatten().for_each(|row| self.push(|| row));
+        self.finish()
+    }
+
     fn finish(self) -> Result<()> {
         self.0.map_or(Ok(()), |writer| writer?.finish().map(drop))
     }
@@ -42,21 +51,26 @@ pub(crate) struct Sinks {
     pub messages: Sink<Message>,
     pub collectives: Sink<Collective>,
     pub stalls: Sink<Stall>,
+    pub evidence: Option<Evidence>,
 }
 
 /// Writes each of `tables` that has rows under `folder`, laid out as in an archive.
 pub fn write_derived(archive: &Archive, tables: &[&Table], folder: &Path) -> Result<()> {
-    let mut sinks = Sinks {
-        messages: Sink::new(tables, folder),
-        collectives: Sink::new(tables, folder),
-        stalls: Sink::new(tables, folder),
-    };
-    let mut findings = Sink::<Finding>::new(tables, folder);
-    for finding in analyse(archive, &Scope::default(), &mut sinks)?.findings {
-        findings.push(|| finding);
+    Sink::new(tables, folder).fill(|| Network::load(archive).peers().collect())?;
+    let job = LazyCell::new(|| Job::load(archive));
+    Sink::new(tables, folder).fill(|| job.clock_pieces.clone())?;
+    let (messages, collectives) = (Sink::new(tables, folder), Sink::new(tables, folder));
+    let mut sinks = Sinks { messages, collectives, stalls: Sink::new(tables, folder), evidence: None };
+    let findings = Sink::<Finding>::new(tables, folder);
+    if findings.0.is_some()
+        || sinks.messages.0.is_some()
+        || sinks.collectives.0.is_some()
+        || sinks.stalls.0.is_some()
+    {
+        let report = analyse(archive, &job, &Scope::everything(&job), &mut sinks);
+        findings.fill(|| report.findings)?;
     }
     sinks.messages.finish()?;
     sinks.collectives.finish()?;
-    sinks.stalls.finish()?;
-    findings.finish()
+    sinks.stalls.finish()
 }

@@ -22,6 +22,10 @@ pub(crate) struct Focus {
 }
 
 impl Scope {
+    pub(crate) fn everything(job: &Job) -> Focus {
+        Focus { span: 0..job.wall_ns, processes: vec![true; job.processes.len()], is_narrowed: false }
+    }
+
     pub(crate) fn focus(&self, job: &Job) -> Result<Focus> {
         let ns = |time: Duration| i64::try_from(time.as_nanos()).unwrap_or(i64::MAX);
         let span = self.from.map_or(0, ns)..self.to.map_or(i64::MAX, ns).min(job.wall_ns);

@@ -4,7 +4,7 @@ use super::{Page, shell_word};
 use itertools::Itertools;
 use std::path::Path;
 use tracecap_analyzer::Report;
-use tracecap_analyzer::report::{Profile, State};
+use tracecap_analyzer::report::{Carrier, Profile, State, Traffic};
 use tracecap_analyzer::words::{self, bytes, count, percent};
 use tracecap_schemas::tables::Finding;
 
@@ -133,6 +133,22 @@ fn overview(page: &mut Page, report: &Report) {
         });
         row("Placement", format!("{}{}", placement.summary, memory.unwrap_or_default()));
     }
+    row("Network", network(&report.network));
+    if let Some(clocks) = &report.clocks {
+        let error = clocks.error_s.map_or("as far as traffic one way allows".into(), |error| {
+            format!("to within {}", seconds(error))
+        });
+        let early = (clocks.early_messages > 0)
+            .then(|| format!("; {} still seem early", count(clocks.early_messages, "message")));
+        row(
+            "Clocks",
+            format!(
+                "hosts differed by up to {}, corrected {error}{}",
+                seconds(clocks.offset_s),
+                early.unwrap_or_default()
+            ),
+        );
+    }
     row("Ruled out", report.ruled_out.join(", "));
     row("Not seen", report.not_seen.join("; "));
     row("Damaged", report.damage.iter().join("; "));
@@ -149,4 +165,30 @@ fn overview(page: &mut Page, report: &Report) {
             percent(report.capture.cost)
         ),
     );
+}
+
+fn network(traffic: &Traffic) -> String {
+    let carrier = |Carrier { transport, library, device }: &Carrier| {
+        let way = match (transport.as_str(), library) {
+            ("rdma", Some(library)) => library.clone(),
+            ("rdma", None) => "verbs".into(),
+            ("tcp", Some(library)) => format!("{library} on TCP"),
+            ("tcp", None) => "TCP".into(),
+            _ => transport.clone(),
+        };
+        device.as_ref().map_or(way.clone(), |device| format!("{way} over {device}"))
+    };
+    let counted = |all, failed, noun| match (all, failed) {
+        (0, _) => String::new(),
+        (_, 0) => count(all, noun),
+        _ => format!("{} ({failed} FAILED)", count(all, noun)),
+    };
+    let slowest = traffic.slowest_connect_s.map(|s| format!(", slowest {}", seconds(s))).unwrap_or_default();
+    let parts = [
+        traffic.carriers.iter().map(carrier).join(", "),
+        counted(traffic.connections, traffic.failed_connections, "connection") + &slowest,
+        counted(traffic.registrations, traffic.failed_registrations, "registration"),
+        counted(traffic.multicast_joins, traffic.failed_multicast_joins, "multicast join"),
+    ];
+    parts.iter().filter(|part| !part.is_empty()).join("; ")
 }

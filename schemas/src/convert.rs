@@ -22,8 +22,9 @@ trait Sink {
 
 struct RowSink<T> {
     writer: RowWriter<T>,
-    keyed: Vec<T>,
-    index_of_key: HashMap<i64, usize>,
+    /// The rows that may yet be replaced, each with its place in the order of first appearance.
+    keyed: HashMap<i64, (u64, T)>,
+    seen: u64,
 }
 
 impl<T: Row> Sink for RowSink<T> {
@@ -32,17 +33,26 @@ impl<T: Row> Sink for RowSink<T> {
             if let Some(sample) = (&mut row as &mut dyn Any).downcast_mut::<Sample>() {
                 sample.function = names.0.get(&sample.code).map(|named| named.function.clone());
             }
-            match row.key().map(|key| *self.index_of_key.entry(key).or_insert(self.keyed.len())) {
-                None => self.writer.push(row)?,
-                Some(index) if index == self.keyed.len() => self.keyed.push(row),
-                Some(index) => self.keyed[index] = row,
+            match row.key() {
+                Some(key) if !row.is_final() => {
+                    self.seen += 1;
+                    let place = self.keyed.get(&key).map_or(self.seen, |(place, _)| *place);
+                    self.keyed.insert(key, (place, row));
+                }
+                key => {
+                    key.map(|key| self.keyed.remove(&key));
+                    self.writer.push(row)?;
+                }
             }
         }
         Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<Option<PathBuf>> {
-        self.keyed.into_iter().try_for_each(|row| self.writer.push(row))?;
+        self.keyed
+            .into_values()
+            .sorted_by_key(|(place, _)| *place)
+            .try_for_each(|(_, row)| self.writer.push(row))?;
         self.writer.finish()
     }
 }
@@ -54,11 +64,7 @@ pub(crate) struct Converter {
 
 pub(crate) const fn converter<T: Row>() -> Converter {
     let sink = |path| -> Box<dyn Sink> {
-        Box::new(RowSink::<T> {
-            writer: RowWriter::new(path),
-            keyed: Vec::new(),
-            index_of_key: HashMap::default(),
-        })
+        Box::new(RowSink::<T> { writer: RowWriter::new(path), keyed: HashMap::default(), seen: 0 })
     };
     Converter { table: T::TABLE, sink }
 }

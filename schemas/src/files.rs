@@ -67,8 +67,7 @@ impl Writer {
             .set_write_batch_size(8192)
             .set_offset_index_disabled(true)
             .set_statistics_enabled(EnabledStatistics::None);
-        for name in table.columns.iter().map(|column| column.name) {
-            let is_time = name.ends_with("_ns") && !["duration_ns", "period_ns"].contains(&name);
+        for (name, is_time) in table.columns.iter().map(|column| (column.name, column.is_time())) {
             if is_time {
                 properties = properties
                     .set_column_dictionary_enabled(name.into(), false)
@@ -151,24 +150,26 @@ pub fn write_rows<T: Row>(path: PathBuf, rows: impl IntoIterator<Item = T>) -> R
     writer.finish()
 }
 
-/// Fails where a file is not whole. Parquet alone would decode many changed bytes as other values.
-pub fn verify(path: &Path) -> Result<()> {
-    let file = File::open(path)?;
-    let footer = ParquetMetaDataReader::new()
-        .parse_and_finish(&file)
-        .ok()
-        .context("it is cut short or is not Parquet")?;
+/// The length and checksum that a file's footer states. None where another tool has rewritten the file.
+pub(crate) fn stated_checksum(path: &Path) -> Result<Option<(u64, u32)>> {
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&File::open(path)?);
+    let footer = footer.ok().context("it is cut short or is not Parquet")?;
     let footer = footer.file_metadata();
-    // Another tool may have rewritten the file, and copied the key.
     if footer.created_by() != Some(CREATOR) {
-        return Ok(());
+        return Ok(None);
     }
     let stated = footer.key_value_metadata().into_iter().flatten().find(|pair| pair.key == CHECKSUM_KEY);
     let (length, checksum) =
         stated.and_then(|pair| pair.value.as_ref()?.split_once(' ')).context("it has no checksum")?;
+    Ok(Some((length.parse()?, checksum.parse()?)))
+}
+
+/// Fails where a file is not whole. Parquet alone would decode many changed bytes as other values.
+pub fn verify(path: &Path) -> Result<()> {
+    let Some((length, checksum)) = stated_checksum(path)? else { return Ok(()) };
     let mut sink = Checksummed(io::sink(), Default::default());
-    io::copy(&mut io::BufReader::with_capacity(1 << 18, File::open(path)?.take(length.parse()?)), &mut sink)?;
-    ensure!(sink.1.finalize().to_string() == checksum, "its checksum is wrong");
+    io::copy(&mut io::BufReader::with_capacity(1 << 18, File::open(path)?.take(length)), &mut sink)?;
+    ensure!(sink.1.finalize() == checksum, "its checksum is wrong");
     Ok(())
 }
 

@@ -10,6 +10,7 @@ mod row;
 pub mod archive;
 pub mod calls;
 mod cell;
+pub mod clocks;
 pub mod convert;
 pub mod files;
 pub mod journal;

@@ -21,6 +21,12 @@ pub struct Column {
 }
 
 impl Column {
+    /// Whether it holds moments, as opposed to lengths of time or anything else.
+    pub fn is_time(&self) -> bool {
+        let lengths = ["duration_ns", "period_ns", "_cpu_ns", "_agent_ns", "offset_ns", "error_ns"];
+        self.name.ends_with("_ns") && !lengths.iter().any(|length| self.name.ends_with(length))
+    }
+
     pub(crate) const fn of<C: Cell>(name: &'static str, doc: &'static str) -> Self {
         Self { name, doc, data_type: C::data_type, nullable: C::NULLABLE }
     }
@@ -41,6 +47,11 @@ pub trait Row: Serialize + DeserializeOwned + Send + 'static {
         None
     }
 
+    /// Whether no later row will have its key.
+    fn is_final(&self) -> bool {
+        false
+    }
+
     fn to_batch(rows: &[Self]) -> RecordBatch;
     fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>>;
 }
@@ -59,7 +70,7 @@ pub(crate) fn cells<C: Cell>(batch: &RecordBatch, name: &str) -> Result<std::vec
 macro_rules! table {
     (
         $(#[doc = $doc:literal])+
-        $name:literal: $row:ident $(keyed by $key:ident)? {
+        $name:literal: $row:ident $(keyed by $key:ident $(until $last:ident)?)? {
             $($(#[doc = $column_doc:literal])+ $column:ident: $type:ty,)+
         }
     ) => {
@@ -78,7 +89,11 @@ macro_rules! table {
 
             $(fn key(&self) -> Option<i64> {
                 Some($crate::identity(&self.$key))
-            })?
+            }
+
+            $(fn is_final(&self) -> bool {
+                self.$last()
+            })?)?
 
             fn to_batch(rows: &[Self]) -> arrow::array::RecordBatch {
                 use $crate::cell::{Cell, Value};

@@ -5,12 +5,14 @@ mod support;
 
 mod capture;
 mod spread;
+mod transport;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("calls", capture::calls),
     ("size", capture::size),
     ("slowdown", capture::slowdown),
     ("reading", capture::reading),
+    ("verbs", transport::verbs),
 ];
 
 fn main() {

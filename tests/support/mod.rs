@@ -53,7 +53,8 @@ pub fn succeed(command: &mut Command) -> Output {
     let output = outcome(command);
     assert!(
         output.status.success(),
-        "{command:?}: {}\n{}{}",
+        "{:?}: {}\n{}{}",
+        command.get_args().collect::<Vec<_>>(),
         output.status,
         text(&output.stdout),
         text(&output.stderr)
@@ -107,16 +108,26 @@ impl Lab {
     #[track_caller]
     pub fn build_with(&self, compiler: &str, source: &str) -> String {
         let program = format!("./{}", Path::new(source).file_stem().unwrap().display());
-        let mut words = compiler.split(' ');
-        let mut command = Command::new(words.next().unwrap());
+        let (compiler, flags) = compiler.split_at(compiler.find(" -").unwrap_or(compiler.len()));
+        let mut command = Command::new("env");
+        command.args(compiler.split(' ').skip_while(|word| *word == "env"));
         command.current_dir(self.path("")).args(["-O1", "-g", "-o", &program]).arg(in_repository(source));
-        succeed(command.args(words));
+        succeed(command.args(flags.split_whitespace()));
         program
     }
 
     #[track_caller]
     pub fn build(&self, mpi: Mpi, source: &str) -> String {
         self.build_with(&mpi.tool("mpicc"), source)
+    }
+
+    /// Builds `verbscost` on a stand-in for libibverbs. `flags` give that its name.
+    pub fn build_on_fake_verbs(&self, flags: &str) -> String {
+        let library =
+            self.build_with(&format!("cc -O2 -shared -fPIC {flags}"), "tests/programs/fake_verbs.c");
+        let name = flags.split([',', ' ']).find(|word| word.starts_with("lib")).unwrap();
+        fs::rename(self.path(&library), self.path(name)).unwrap();
+        self.build_with(&format!("cc -O2 -Wl,-rpath,$ORIGIN {name}"), "tests/programs/verbscost.c")
     }
 
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {

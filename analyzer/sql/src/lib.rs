@@ -3,6 +3,7 @@
 //! A [`Session`] shows each table of some archives as one, with a `run` column. Captured tables are read from
 //! their files, and derived ones are worked out when a query first needs them. [`Format`] writes the results.
 
+mod clock;
 mod format;
 mod table;
 
@@ -10,14 +11,14 @@ pub use format::Format;
 
 use anyhow::{Result, anyhow};
 use datafusion::error::DataFusionError;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{JoinType, SessionConfig, SessionContext, col};
 use datafusion::sql::parser::DFParser;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 use table::ArchiveTable;
-use tracecap_schemas::tables::{self, DERIVED};
-use tracecap_schemas::{Archive, Table};
+use tracecap_schemas::tables::{self, Connection, ConnectionPeer, DERIVED};
+use tracecap_schemas::{Archive, Row, Table};
 
 /// Writes an archive's derived tables under a folder.
 pub type Derive = fn(&Archive, &[&Table], &Path) -> Result<()>;
@@ -34,10 +35,32 @@ fn all_tables() -> impl Iterator<Item = &'static Table> {
 impl Session {
     pub fn new(archives: Arc<[Archive]>, derive: Derive) -> Result<Self> {
         let context = SessionContext::new_with_config(SessionConfig::new().with_information_schema(true));
-        for table in all_tables() {
-            let is_derived = DERIVED.iter().any(|derived| derived.name == table.name);
-            let provider = ArchiveTable::new(table, archives.clone(), is_derived.then_some(derive));
-            context.register_table(table.name, Arc::new(provider))?;
+        let provider = |table, derive| Arc::new(ArchiveTable::new(table, archives.clone(), derive));
+        let job_time = clock::job_time(archives.clone(), derive);
+        let has_many_clocks = archives.iter().any(Archive::has_many_hosts);
+        for table in tables::captured() {
+            let mut rows = context.read_table(provider(table, None))?;
+            let has_host = table.columns.iter().any(|column| column.name == "host");
+            for column in
+                table.columns.iter().filter(|column| has_many_clocks && has_host && column.is_time())
+            {
+                rows = rows
+                    .with_column(column.name, job_time.call(["run", "host", column.name].map(col).into()))?;
+            }
+            if table.name == Connection::TABLE.name {
+                let peers = context.read_table(provider(ConnectionPeer::TABLE, Some(derive)))?;
+                let peers = peers
+                    .with_column_renamed("run", "peer_run")?
+                    .with_column_renamed("connection", "end")?
+                    .alias("peers")?;
+                rows = rows
+                    .join(peers, JoinType::Left, &["run", "connection"], &["peer_run", "end"], None)?
+                    .drop_columns(&["peers.peer_run", "peers.end"])?;
+            }
+            context.register_table(table.name, rows.into_view())?;
+        }
+        for table in DERIVED {
+            context.register_table(table.name, provider(table, Some(derive)))?;
         }
         Ok(Self { context, runtime: tokio::runtime::Builder::new_multi_thread().build()? })
     }

@@ -7,7 +7,7 @@ use crate::scope::Focus;
 use foldhash::HashMap;
 use std::ops::Range;
 use tracecap_schemas::tables::{self, Migration, OffCpu};
-use tracecap_schemas::{Archive, Row, Text};
+use tracecap_schemas::{Archive, Text};
 
 /// Time off the CPU.
 pub struct Spell {
@@ -82,16 +82,12 @@ pub struct Activities {
     pub functions: Vec<Text>,
 }
 
-fn each_row<T: Row>(archive: &Archive, visit: impl FnMut(T)) {
-    archive.files(T::TABLE).into_iter().flat_map(|file| archive.batches(file)).flatten().for_each(visit);
-}
-
 impl Activities {
     pub fn load(archive: &Archive, job: &Job, focus: &Focus, origins: &mut Origins) -> Self {
         let Self { mut threads, mut functions } = Self::default();
-        each_row(archive, |row: OffCpu| {
+        archive.each().for_each(|row: OffCpu| {
             let Some(process) = job.id(row.process) else { return };
-            let (from, to) = (job.time(row.start_ns), job.time(row.end_ns()));
+            let (from, to) = (job.time(process, row.start_ns), job.time(process, row.end_ns()));
             let origin = causes::claim(&row).map(|(cause, detail)| origins.id(process, cause, detail));
             threads.entry((process, row.tid)).or_default().spells.push(Spell { from, to, origin });
             if let Some(origin) = origin.map(|id| &mut origins[id]).filter(|_| focus.overlap(from, to) > 0.0)
@@ -103,8 +99,9 @@ impl Activities {
                 }
             }
         });
-        each_row(archive, |row: Migration| {
-            let (Some(process), at) = (job.id(row.process), job.time(row.time_ns)) else { return };
+        archive.each().for_each(|row: Migration| {
+            let Some(process) = job.id(row.process) else { return };
+            let at = job.time(process, row.time_ns);
             threads.entry((process, row.tid)).or_default().migrations.push(at);
             if focus.span.contains(&at) {
                 let origin = origins.id(process, MIGRATION, None);
@@ -113,7 +110,7 @@ impl Activities {
             }
         });
         let mut ids = HashMap::default();
-        each_row(archive, |row: tables::Sample| {
+        archive.each().for_each(|row: tables::Sample| {
             let Some(process) = job.id(row.process) else { return };
             let function = row.function.map(|name| {
                 *ids.entry(name).or_insert_with_key(|name| {
@@ -121,7 +118,8 @@ impl Activities {
                     functions.len() as FunctionId - 1
                 })
             });
-            let sample = Sample { at: job.time(row.time_ns), period_ns: row.period_ns as u32, function };
+            let sample =
+                Sample { at: job.time(process, row.time_ns), period_ns: row.period_ns as u32, function };
             threads.entry((process, row.tid)).or_default().samples.push(sample);
         });
         for activity in threads.values_mut() {

@@ -3,8 +3,8 @@
 use super::{Job, ProcessId};
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
+use tracecap_schemas::Archive;
 use tracecap_schemas::tables::{Communicator, Neighbours};
-use tracecap_schemas::{Archive, Row};
 
 pub type GroupId = u32;
 
@@ -53,8 +53,7 @@ impl Groups {
             lists.insert(list.clone());
             list
         };
-        let files = archive.files(Communicator::TABLE).into_iter();
-        for row in files.flat_map(|file| archive.batches::<Communicator>(file)).flatten() {
+        for row in archive.each::<Communicator>() {
             groups.ids.entry(row.communicator).or_insert_with(|| {
                 let (ranks, remote_ranks) = (share(row.ranks), share(row.remote_ranks));
                 groups.all.push(Group { communicator: row.communicator, ranks, remote_ranks });

@@ -7,7 +7,8 @@ pub use groups::{GroupId, Groups};
 use foldhash::HashMap;
 use itertools::Itertools;
 use std::ops::Range;
-use tracecap_schemas::tables::{Host, Process, Run};
+use tracecap_schemas::clocks::HostClock;
+use tracecap_schemas::tables::{ClockPiece, Host, Process, Run};
 use tracecap_schemas::{Archive, Text};
 
 /// An index into [`Job::processes`].
@@ -33,12 +34,19 @@ pub struct Job {
     /// By launch, then rank.
     pub processes: Vec<Process>,
     pub launches: Vec<Launch>,
+    /// The hosts that have processes. The first sets the time.
+    pub clock_hosts: Vec<Text>,
+    pub clock_pieces: Vec<ClockPiece>,
+    clocks: Vec<HostClock>,
+    host_of: Vec<usize>,
     pub start_ns: i64,
     pub wall_ns: i64,
     ids: HashMap<i64, ProcessId>,
     launch_of: Vec<u32>,
 }
 
+/// Two years, and far from overflow in sums and differences.
+const MAX_NS: i64 = 1 << 56;
 /// No world is larger. It bounds the work that a damaged row can ask for.
 const MAX_WORLD: i32 = 1 << 24;
 
@@ -59,16 +67,56 @@ impl Job {
             });
         }
 
-        let run = archive.rows::<Run>().pop();
-        let starts = run.iter().map(|run| run.start_ns).chain(processes.iter().map(|row| row.start_ns));
-        let start_ns = starts.min().or(hosts.iter().map(|host| host.start_ns).min()).unwrap_or(0);
-        let run = run.unwrap_or_default();
-        let last_heard =
-            hosts.iter().filter(|host| run.end_ns.is_none() || !host.finished).map(|host| host.end_ns);
-        let ends = processes.iter().filter_map(|row| row.end_ns).chain(run.end_ns).chain(last_heard);
-        let wall_ns = ends.max().unwrap_or(start_ns).saturating_sub(start_ns).max(1);
+        let run = archive.rows::<Run>().pop().unwrap_or_default();
+        let names = processes.iter().map(|row| row.host.clone()).unique();
+        let clock_hosts: Vec<_> = names.sorted_by_key(|name| (*name != run.host, name.clone())).collect();
+        let host_ids: HashMap<_, _> = clock_hosts.iter().zip(0..).collect();
+        let host_of = processes.iter().map(|row| host_ids[&row.host]).collect();
         let ids = processes.iter().zip(0..).map(|(row, id)| (row.process, id)).collect();
-        Self { run, hosts, processes, launches, start_ns, wall_ns, ids, launch_of }
+        let (clock_pieces, clocks, start_ns, wall_ns) = Default::default();
+        let mut job = Self {
+            run,
+            hosts,
+            processes,
+            launches,
+            clock_hosts,
+            clock_pieces,
+            clocks,
+            host_of,
+            start_ns,
+            wall_ns,
+            ids,
+            launch_of,
+        };
+        let pieces = crate::clocks::pieces(archive, &mut job);
+        job.set_clocks(pieces);
+        job
+    }
+
+    pub fn set_clocks(&mut self, pieces: Vec<ClockPiece>) {
+        let mut clocks = HostClock::by_host(pieces.iter().cloned());
+        let correct = |host: &Text, ns: i64| clocks.get(host).map_or(ns, |clock| clock.correct(ns));
+        let (run, hosts, processes) = (&self.run, &self.hosts, &self.processes);
+        let run_start = Some(run.start_ns).filter(|&ns| ns != 0).map(|ns| correct(&run.host, ns));
+        let first = processes.iter().map(|row| correct(&row.host, row.start_ns)).chain(run_start).min();
+        self.start_ns = first.or(hosts.iter().map(|host| host.start_ns).min()).unwrap_or(0);
+        let last_heard = hosts
+            .iter()
+            .filter(|host| run.end_ns.is_none() || !host.finished)
+            .map(|host| (&host.host, Some(host.end_ns)));
+        let ends = processes
+            .iter()
+            .map(|row| (&row.host, row.end_ns))
+            .chain([(&run.host, run.end_ns)])
+            .chain(last_heard);
+        let end = ends.filter_map(|(host, ns)| Some(correct(host, ns?))).max();
+        self.wall_ns = end.unwrap_or(self.start_ns).saturating_sub(self.start_ns).clamp(1, MAX_NS);
+        self.clocks = self.clock_hosts.iter().map(|host| clocks.remove(host).unwrap_or_default()).collect();
+        self.clock_pieces = pieces;
+    }
+
+    pub fn host_id(&self, process: ProcessId) -> usize {
+        self.host_of[process as usize]
     }
 
     pub fn id(&self, process: i64) -> Option<ProcessId> {
@@ -89,17 +137,16 @@ impl Job {
         self.launch(beside).by_rank.get(&rank).copied()
     }
 
-    /// A time in the archive as the analyzer counts it.
+    /// A time on a process's host as the analyzer counts it.
     #[inline]
-    pub fn time(&self, ns: i64) -> i64 {
-        // Far from overflow in the sums and differences that follow.
-        ns.saturating_sub(self.start_ns).clamp(-1 << 56, 1 << 56)
+    pub fn time(&self, process: ProcessId, ns: i64) -> i64 {
+        self.clocks[self.host_id(process)].correct(ns).saturating_sub(self.start_ns).clamp(-MAX_NS, MAX_NS)
     }
 
     /// When a process was first and last seen.
     pub fn span(&self, process: ProcessId) -> Range<i64> {
         let row = &self[process];
-        self.time(row.start_ns)..row.end_ns.map_or(self.wall_ns, |ns| self.time(ns))
+        self.time(process, row.start_ns)..row.end_ns.map_or(self.wall_ns, |ns| self.time(process, ns))
     }
 
     pub fn host(&self, name: &str) -> Option<&Host> {

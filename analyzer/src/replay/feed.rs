@@ -78,8 +78,11 @@ impl<'a> Feed<'a> {
         let before = source.read_until;
         let fed = match source.read(self.archive)? {
             Some(window) => {
-                let last_end = (0..window.rows()).map(|row| window.end_ns(row)).max();
-                source.read_until = before.max(last_end.map_or(before, |ns| self.job.time(ns)));
+                let last = (0..window.rows()).max_by_key(|&row| window.end_ns(row));
+                let end = last.and_then(|row| {
+                    Some(self.job.time(self.job.id(window.thread(row).0)?, window.end_ns(row)))
+                });
+                source.read_until = before.max(end.unwrap_or(before));
                 Fed::Window(window.into())
             }
             None => Fed::Hole { part: source.part.clone(), after: before },

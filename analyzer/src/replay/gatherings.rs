@@ -19,7 +19,7 @@ pub struct Member {
 
 pub struct Gathering {
     pub occasion: Occasion,
-    pattern: Pattern,
+    pub pattern: Pattern,
     /// How many members are traced, have entered, and have left.
     expected: u32,
     pub entered: u32,

@@ -88,6 +88,7 @@ impl Matcher<'_> {
     #[inline]
     fn link(&mut self, thread: ThreadId, now: i64, ticket: &mut Ticket, sites: &Sites) {
         if ticket.link.is_none() && !ticket.cancelled {
+            ticket.linked_at = now;
             ticket.link = match ticket.intent {
                 Intent::Send { channel, .. } => self.post(thread, now, ticket, channel, channel.destination),
                 Intent::Receive(channel) if channel.has_wildcard() => None,
@@ -120,8 +121,14 @@ impl Matcher<'_> {
             message.bytes = ticket.bytes;
         }
         let position = self.blame.position(thread);
-        message.ends[side] =
-            Some(End { position, site: ticket.site, waiter: None, released: false, completed: None });
+        message.ends[side] = Some(End {
+            position,
+            process: ticket.process,
+            site: ticket.site,
+            waiter: None,
+            released: false,
+            completed: None,
+        });
         Some(id)
     }
 
@@ -176,9 +183,22 @@ impl Matcher<'_> {
         if tickets[id as usize].uses > 0 {
             return;
         }
-        let Ticket { link: Some(link), intent, cancelled, .. } = tickets.remove(id as usize) else { return };
+        let Ticket { link: Some(link), intent, cancelled, process, linked_at, bytes, .. } =
+            tickets.remove(id as usize)
+        else {
+            return;
+        };
         match intent {
-            Intent::Join { .. } => self.gatherings.release(link, |done| self.rows.collective(done, sites)),
+            Intent::Join { root, .. } => {
+                // A library may skip a collective that has no data.
+                if let Some((evidence, left)) =
+                    self.rows.sinks.evidence.as_mut().zip(completed.filter(|_| bytes != Some(0)))
+                {
+                    let is_root = root.is_some() && root == self.rows.job[process].rank;
+                    evidence.add_stay(self.rows.job, link, process, is_root, linked_at, left);
+                }
+                self.gatherings.release(link, |done| self.rows.collective(link, done, sites));
+            }
             _ if cancelled => self.messages.withdraw(link, side(&intent)),
             _ => self.messages.release(link, side(&intent), completed, |done| self.rows.message(done, sites)),
         }

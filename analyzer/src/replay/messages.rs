@@ -2,6 +2,7 @@
 
 use super::step::{Channel, ThreadId};
 use crate::blame::Position;
+use crate::job::ProcessId;
 use crate::sites::SiteId;
 use foldhash::HashMap;
 use slab::Slab;
@@ -12,6 +13,7 @@ pub const RECEIVE: usize = 1;
 
 pub struct End {
     pub position: Position,
+    pub process: ProcessId,
     pub site: SiteId,
     /// The thread that is in a call which waits for it.
     pub waiter: Option<ThreadId>,

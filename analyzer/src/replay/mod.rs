@@ -82,7 +82,7 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
 
     let Matcher { blame, trust, mut rows, messages, gatherings } = matcher;
     messages.leftovers().for_each(|message| rows.message(message, &script.sites));
-    gatherings.all.iter().for_each(|(_, gathering)| rows.collective(gathering, &script.sites));
+    gatherings.all.iter().for_each(|(id, gathering)| rows.collective(id as u32, gathering, &script.sites));
     Replayed {
         verdict: blame.finish(),
         sites: script.sites,

@@ -118,6 +118,7 @@ impl Lowering<'_> {
             bytes,
             cancelled: false,
             link: None,
+            linked_at: 0,
             uses: 2,
         }
     }

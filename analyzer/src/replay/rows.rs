@@ -2,16 +2,20 @@
 
 use super::gatherings::Gathering;
 use super::messages::{End, Message};
+use crate::clocks::evidence::Passage;
 use crate::derived::Sinks;
 use crate::job::{Groups, Job};
 use crate::sites::Sites;
 use tracecap_schemas::tables;
+use tracecap_wire::Pattern;
 
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub messages: i64,
     pub unmatched_sends: i64,
     pub unmatched_receives: i64,
+    /// Those that seem to arrive before they were sent.
+    pub early_messages: i64,
 }
 
 pub struct Rows<'a> {
@@ -28,6 +32,15 @@ impl Rows<'_> {
         self.totals.messages += 1;
         self.totals.unmatched_sends += i64::from(receive.is_none());
         self.totals.unmatched_receives += i64::from(send.is_none());
+        if let Some((send, receive)) = send.zip(receive)
+            && let Some(arrived) = receive.completed
+        {
+            self.totals.early_messages += i64::from(arrived < send.position.at);
+            if let Some(evidence) = &mut self.sinks.evidence {
+                let passage = Passage { sent: send.position.at, arrived };
+                evidence.add(self.job.host_id(send.process), self.job.host_id(receive.process), passage);
+            }
+        }
         let began = |end: &End| end.position.at + self.job.start_ns;
         let place = |end: &End| sites[end.site].place.clone();
         self.sinks.messages.push(|| tables::Message {
@@ -44,8 +57,15 @@ impl Rows<'_> {
         });
     }
 
-    pub fn collective(&mut self, gathering: &Gathering, sites: &Sites) {
+    pub fn collective(&mut self, id: u32, gathering: &Gathering, sites: &Sites) {
         let Some(last) = &gathering.last else { return };
+        if let Some(evidence) = &mut self.sinks.evidence {
+            // With a count for each member, some pairs may have nothing for each other and never meet.
+            let is_sparse = sites[last.site].function.is_some_and(|function| {
+                ["counts", "counts2"].iter().any(|name| function.argument(name).is_some())
+            });
+            evidence.end_collective(id, if is_sparse { Pattern::Loose } else { gathering.pattern });
+        }
         let group = &self.groups[gathering.occasion.group];
         self.sinks.collectives.push(|| tables::Collective {
             function: sites[last.site].name.clone(),

@@ -107,7 +107,7 @@ impl<'a> Script<'a> {
         window: &Window,
         row: usize,
     ) -> Step {
-        let (start, end) = (self.job.time(call.start_ns), self.job.time(call.end_ns));
+        let (start, end) = (self.job.time(process, call.start_ns), self.job.time(process, call.end_ns));
         let totals = &mut self.sites.all[site as usize];
         if self.focus.has(process) && (!self.focus.is_narrowed || self.focus.span.contains(&start)) {
             totals.calls += i64::from(call.calls);

@@ -50,6 +50,8 @@ pub struct Ticket {
     pub cancelled: bool,
     /// Its message or collective, once the replay has come to it.
     pub link: Option<u32>,
+    /// When the replay came to it.
+    pub linked_at: i64,
     /// How many of its `Open` and its `Finish` or `Abandon` are still to be replayed.
     pub uses: u8,
 }

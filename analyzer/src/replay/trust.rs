@@ -11,7 +11,9 @@ pub struct Trust {
 
 impl Trust {
     pub fn new(job: &Job) -> Self {
-        let until = job.processes.iter().map(|row| row.first_lost_ns.map_or(i64::MAX, |ns| job.time(ns)));
+        let until = job
+            .process_ids()
+            .map(|process| job[process].first_lost_ns.map_or(i64::MAX, |ns| job.time(process, ns)));
         Self { until: until.collect(), groups: HashMap::default() }
     }
 

@@ -9,15 +9,15 @@ use itertools::Itertools;
 pub fn why_empty(job: &Job) -> String {
     match (&job.run.untraceable, job.run.exit_status) {
         (Some(reason), _) => reason.to_string(),
-        (_, None) => "the command has made no MPI call so far".into(),
+        (_, None) => "the command has made no MPI, RDMA or TCP call so far".into(),
         (_, Some(0)) => {
-            "the command made no MPI call, or something on the way to the ranks cleared LD_PRELOAD".into()
+            "the command made no MPI call and no connection, or something on the way to the ranks cleared LD_PRELOAD".into()
         }
         (_, Some(status)) => format!("the command failed with status {status} before any MPI call"),
     }
 }
 
-pub fn not_seen(job: &Job, replayed: &Replayed) -> Vec<String> {
+pub fn not_seen(job: &Job, replayed: &Replayed, traffic: &super::Traffic) -> Vec<String> {
     let mut gaps = Vec::new();
     let ranks_of =
         |processes: &mut dyn Iterator<Item = u32>| ranks(processes.filter_map(|process| job[process].rank));
@@ -43,6 +43,14 @@ pub fn not_seen(job: &Job, replayed: &Replayed) -> Vec<String> {
     if job.processes.iter().any(|row| row.lost_scheduler_events > 0) {
         let who = ranks_of(&mut job.process_ids().filter(|&process| job[process].lost_scheduler_events > 0));
         gaps.push(format!("some context switches and samples of {who}"));
+    }
+    if !traffic.unobserved_devices.is_empty() {
+        gaps.push(format!(
+            "posts and completions on {}: it was idle, or its data path bypasses verbs",
+            some_of(&traffic.unobserved_devices)
+        ));
+    } else if traffic.carriers.is_empty() && job.clock_hosts.len() > 1 {
+        gaps.push("what carried the data between hosts: it was neither verbs nor TCP".into());
     }
     if replayed.stray_calls > 0 {
         gaps.push(format!("{} of processes whose own rows are missing", count(replayed.stray_calls, "call")));

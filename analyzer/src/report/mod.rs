@@ -4,9 +4,11 @@ mod findings;
 mod gaps;
 mod placement;
 mod profile;
+mod traffic;
 
 pub use placement::Placement;
 pub use profile::{Efficiency, HotCall, HotFunction, Profile, TimeSplit};
+pub use traffic::{Carrier, Traffic};
 
 use crate::job::Job;
 use crate::replay::Replayed;
@@ -31,6 +33,7 @@ pub struct Summary {
     pub command: Text,
     pub state: State,
     pub exit_status: Option<i32>,
+    pub slurm_job: Option<Text>,
     pub mpi_libraries: Vec<Text>,
     pub processes: usize,
     pub ranks: usize,
@@ -51,6 +54,15 @@ pub struct Narrowed {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Clocks {
+    /// The largest correction, and how far any host may still be off. That is null where traffic does not bound it.
+    pub offset_s: f64,
+    pub error_s: Option<f64>,
+    /// Messages that still seem to arrive before they were sent.
+    pub early_messages: i64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Capture {
     /// The agents' CPU time, and the time that ranks waited for them, as a share of all ranks' time.
     pub cost: f64,
@@ -66,6 +78,9 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub profile: Option<Profile>,
     pub placement: Option<Placement>,
+    pub network: Traffic,
+    /// For several hosts.
+    pub clocks: Option<Clocks>,
     pub ruled_out: Vec<String>,
     pub not_seen: Vec<String>,
     pub damage: Vec<Damage>,
@@ -75,7 +90,9 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(archive: &Archive, job: &Job, focus: &Focus, replayed: &Replayed) -> Self {
         let (findings, mut ruled_out) = findings::judge(job, focus, replayed);
-        let (not_seen, damage) = (gaps::not_seen(job, replayed), archive.damage());
+        let network = Traffic::new(archive, job);
+        let (not_seen, damage) = (gaps::not_seen(job, replayed, &network), archive.damage());
+        let pieces = &job.clock_pieces;
         let is_whole = damage.is_empty()
             && replayed.distrusted.is_empty()
             && job.launches.iter().all(|launch| launch.untraced_ranks().next().is_none())
@@ -101,6 +118,17 @@ impl Report {
             findings,
             profile: Profile::new(job, focus, replayed),
             placement: Placement::new(job),
+            network,
+            clocks: pieces.iter().map(|piece| piece.offset_ns.saturating_abs()).max().map(|offset_ns| {
+                Clocks {
+                    offset_s: offset_ns as f64 / 1e9,
+                    error_s: pieces
+                        .iter()
+                        .try_fold(0, |most, piece| Some(piece.error_ns?.max(most)))
+                        .map(|ns| ns as f64 / 1e9),
+                    early_messages: replayed.totals.early_messages,
+                }
+            }),
             ruled_out,
             not_seen,
             capture: Capture {
@@ -131,6 +159,7 @@ fn summary(archive: &Archive, job: &Job, replayed: &Replayed) -> Summary {
             _ => State::Killed,
         },
         exit_status: job.run.exit_status,
+        slurm_job: job.run.slurm_job.clone(),
         mpi_libraries: job.processes.iter().filter_map(|row| row.mpi_library.clone()).unique().collect(),
         processes: job.processes.len(),
         ranks: ranks.unique().count(),

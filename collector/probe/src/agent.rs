@@ -5,22 +5,19 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::OnceLock;
 use std::{env, mem, ptr};
-use tracecap_wire::link::{self, Message};
-
-struct Settings {
-    socket: OsString,
-    archive: OsString,
-    program: OsString,
-}
+use tracecap_wire::link::{self, Message, Settings};
 
 /// Read at load time, before the program can change its environment.
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
 
 pub fn read_environment() {
-    let variables = [link::SOCKET_VARIABLE, link::ARCHIVE_VARIABLE, link::PROGRAM_VARIABLE];
-    if let [Some(socket), Some(archive), Some(program)] = variables.map(env::var_os) {
-        SETTINGS.get_or_init(|| Settings { socket, archive, program });
+    if let Some(settings) = env::var(link::SETTINGS_VARIABLE).ok().and_then(|text| Settings::decode(&text)) {
+        SETTINGS.get_or_init(|| settings);
     }
+}
+
+pub fn program() -> Option<&'static std::ffi::OsStr> {
+    SETTINGS.get().map(|settings| &*settings.program)
 }
 
 pub fn is_wanted() -> bool {
@@ -42,7 +39,8 @@ pub fn wake() -> bool {
 /// A connection to an agent of this user's. It never blocks.
 fn connect() -> Option<OwnedFd> {
     let name = SETTINGS.get()?.socket.as_bytes();
-    // SAFETY: system calls on a new descriptor and on zeroed structures of the sizes given.
+    // SAFETY: system calls on a new descriptor and on zeroed structures of the sizes given. The plain
+    // one keeps out of our own wrapper.
     unsafe {
         let socket =
             libc::socket(libc::AF_UNIX, libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK, 0);
@@ -56,7 +54,7 @@ fn connect() -> Option<OwnedFd> {
         let mut peer: libc::ucred = mem::zeroed();
         let mut size = size_of_val(&peer) as libc::socklen_t;
         let fd = socket.as_raw_fd();
-        (libc::connect(fd, (&raw const address).cast(), length as _) == 0
+        (libc::syscall(libc::SYS_connect, fd, &raw const address, length) == 0
             && libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
                 == 0
             && peer.uid == libc::geteuid())

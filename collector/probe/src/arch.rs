@@ -52,6 +52,7 @@ macro_rules! stub {
                 $($leave,)*
                 ".skip {offset} - (. - 2b), 0xcc",
                 "lea rdi, [rip + 2b]",
+                "mov rsi, [rsp]",
                 "jmp {resolve}",
                 ".cfi_endproc",
                 ".pushsection .bss", ".balign 8", "3:", ".zero 8", ".popsection",

@@ -2,7 +2,8 @@
 //!
 //! Each export is a stub from [`arch`] that hands its arguments, as a `Frame`, to a wrapper in [`mpi`].
 //! The wrapper finds the real function through the [`loader`], times it, and writes records with its
-//! [`thread`]'s [`writer`]. The [`agent`] module starts the agent and passes it the rings.
+//! [`thread`]'s [`writer`]. Sockets and RDMA have their wrappers in [`transport`].
+//! The [`agent`] module starts the agent and passes it the rings.
 //!
 //! Rules for all of it: no MPI traffic, signal, handler, thread or kept descriptor; errno is left as the
 //! real function set it; nothing panics. The usual call takes no lock, allocation or system call.
@@ -12,11 +13,13 @@ mod arch;
 mod agent;
 mod clock;
 mod lapse;
+mod launchers;
 mod loader;
 mod mpi;
 mod polls;
 mod python;
 mod thread;
+mod transport;
 mod writer;
 
 #[allow(non_snake_case, reason = "the names are MPI's")]
@@ -35,7 +38,11 @@ static ON_EXIT: extern "C" fn() = thread::process_exits;
 extern "C" fn on_load() {
     keeping_errno(|| {
         loader::hide_absent_exports();
+        // Looking up `close` takes the loader's lock, which the child of a fork may find held for ever.
+        // SAFETY: no descriptor has this number.
+        unsafe { libc::close(-1) };
         agent::read_environment();
+        agent::program().into_iter().for_each(launchers::relaunch_if_needed);
     });
 }
 
@@ -48,4 +55,19 @@ fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
         *errno = saved;
         result
     }
+}
+
+/// Runs `work` with this thread's cancellation put off, so that it cannot end halfway.
+fn uncancelled<T>(work: impl FnOnce() -> T) -> T {
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: i32, old: *mut i32) -> i32;
+    }
+    const DISABLE: i32 = 1;
+    let mut old = 0;
+    // SAFETY: `old` is writable.
+    unsafe { pthread_setcancelstate(DISABLE, &mut old) };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { pthread_setcancelstate(old, &mut old) };
+    result
 }

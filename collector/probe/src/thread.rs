@@ -5,11 +5,12 @@ use crate::clock::Ticks;
 use crate::lapse::Lapses;
 use crate::polls::Polls;
 use crate::writer::Writer;
-use crate::{agent, keeping_errno, mpi};
+use crate::{agent, keeping_errno, mpi, transport};
 use std::cell::{Cell, UnsafeCell};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use tracecap_wire::record::Call;
+use tracecap_wire::ring::Header;
 
 /// Ring sizes in words: 2 MiB for the first live thread, 256 KiB for each of the others.
 const FIRST_RING: usize = 1 << 18;
@@ -28,6 +29,8 @@ pub struct Thread {
     inside: Cell<bool>,
     /// The function and return address that a Fortran entry noted last.
     pub fortran_caller: Cell<(u16, usize)>,
+    /// Its ring's, which lives as long as `state`.
+    header: *const Header,
     state: UnsafeCell<State>,
 }
 
@@ -109,10 +112,33 @@ impl Thread {
         }
     }
 
+    /// The MPI call that this thread is in.
+    pub fn call_in_flight() -> Option<Call> {
+        // SAFETY: as above, and the header holds only atomics.
+        (thread_word() > UNTRACED)
+            .then(|| unsafe { &*(*(thread_word() as *const Thread)).header }.in_flight.0.get())?
+    }
+
     #[inline(always)]
     pub fn enter(&'static self) -> Option<Entered> {
         (!self.inside.replace(true)).then(|| Entered(self))
     }
+}
+
+fn prepare_process() -> Option<(libc::pthread_key_t, Ticks)> {
+    *PROCESS.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: both callbacks live in this library, which is never unloaded.
+        let ready = unsafe {
+            libc::pthread_key_create(&mut key, Some(thread_ends)) == 0
+                && libc::pthread_atfork(None, None, Some(forked)) == 0
+        };
+        ready.then(|| (key, Ticks::detect()))
+    })
+}
+
+pub fn process_ticks() -> Option<Ticks> {
+    prepare_process().map(|(_, ticks)| ticks)
 }
 
 #[cold]
@@ -123,26 +149,22 @@ fn register() -> Option<&'static Thread> {
         return None;
     }
     keeping_errno(|| {
-        let (key, ticks) = (*PROCESS.get_or_init(|| {
-            let mut key = 0;
-            // SAFETY: both callbacks live in this library, which is never unloaded.
-            let ready = unsafe {
-                libc::pthread_key_create(&mut key, Some(thread_ends)) == 0
-                    && libc::pthread_atfork(None, None, Some(forked)) == 0
-            };
-            ready.then(|| (key, Ticks::detect()))
-        }))?;
+        let (key, ticks) = prepare_process()?;
         let first = LIVE_THREADS.fetch_add(1, Relaxed) == 0;
-        let Some(writer) = Writer::open(if first { FIRST_RING } else { OTHER_RING }, ticks) else {
+        // SAFETY: no precondition.
+        let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+        let Some(writer) = Writer::open(if first { FIRST_RING } else { OTHER_RING }, ticks, tid) else {
             GAVE_UP.store(first, Relaxed);
             return None;
         };
+        let header = std::ptr::from_ref(writer.header());
         let recorder =
             Recorder { writer, polls: Polls::default(), lapses: Lapses::default(), last_end: ticks.now() };
         let state = UnsafeCell::new(State { recorder, mpi: mpi::ThreadState::new() });
         let thread = Box::leak(Box::new(Thread {
             inside: Cell::new(false),
             fortran_caller: Cell::new((0, 0)),
+            header,
             state,
         }));
         let address = std::ptr::from_ref(thread);
@@ -167,15 +189,18 @@ unsafe extern "C" fn thread_ends(thread: *mut libc::c_void) {
 unsafe extern "C" fn forked() {
     set_thread_word(UNREGISTERED);
     LIVE_THREADS.store(0, Relaxed);
+    transport::forked();
 }
 
 pub extern "C" fn process_exits() {
-    if LIVE_THREADS.load(Relaxed) > 0
-        && let Some(thread) = Thread::current()
-    {
-        // Calls from later destructors would reach no reader.
-        set_thread_word(UNTRACED);
-        // SAFETY: this only touches the ring's atomics, so it is sound even inside a wrapper, as in an abort.
-        unsafe { (*thread.state.get()).recorder.writer.close_process() };
+    transport::close_all();
+    match (LIVE_THREADS.load(Relaxed) > 0).then(Thread::current).flatten() {
+        Some(thread) => {
+            // Calls from later destructors would reach no reader.
+            set_thread_word(UNTRACED);
+            // SAFETY: this only touches the ring's atomics, so it is sound even inside a wrapper, as in an abort.
+            unsafe { (*thread.state.get()).recorder.writer.close_process() };
+        }
+        None => transport::close_process(),
     }
 }

@@ -5,7 +5,7 @@ use crate::{agent, keeping_errno};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::Ordering::*;
 use std::time::{Duration, Instant};
-use tracecap_wire::record::{Call, Communicator, MAX_WORDS, Ranks, Record};
+use tracecap_wire::record::{Call, Communicator, MAX_WORDS, Ranks, Record, Transport};
 use tracecap_wire::ring::{Header, Ring};
 
 /// The longest that a thread waits for the agent at a time. After that it drops events, without waiting,
@@ -21,9 +21,12 @@ pub struct Writer {
     pub ticks: Ticks,
 }
 
+// SAFETY: the ring is mapped for the whole process, and whoever has the writer is its one writer.
+unsafe impl Send for Writer {}
+
 impl Writer {
     /// Maps a ring of `capacity` words and gives it to the agent.
-    pub fn open(capacity: usize, ticks: Ticks) -> Option<Self> {
+    pub fn open(capacity: usize, ticks: Ticks, tid: u32) -> Option<Self> {
         let bytes = Ring::mapped_bytes(capacity);
         // SAFETY: maps a new file of the ring's size; `drop` unmaps it.
         let (writer, file) = unsafe {
@@ -45,7 +48,7 @@ impl Writer {
             }
             let ring = Ring::new(base.cast(), capacity);
             ring.header().capacity.store(capacity as u32, Relaxed);
-            ring.header().tid.store(libc::syscall(libc::SYS_gettid) as u32, Relaxed);
+            ring.header().tid.store(tid, Relaxed);
             ring.header().lapse_ticks.store(u64::MAX, Relaxed);
             (Self { ring, head: 0, limit: 0, dropping: false, ticks }, file)
         };
@@ -65,13 +68,12 @@ impl Writer {
 
     /// Writes a record that ends in text, cut to what fits.
     pub fn push_with_text<R: Record>(&mut self, record: &R, text: &[u8]) -> bool {
-        let mut words = record.words().to_vec();
-        words.extend(text.chunks(8).take(MAX_WORDS - R::WORDS).map(|chunk| {
-            let mut word = [0; 8];
-            word[..chunk.len()].copy_from_slice(chunk);
-            u64::from_le_bytes(word)
-        }));
-        self.push_words(R::KIND, &words)
+        let mut words = [0; MAX_WORDS];
+        words[..R::WORDS].copy_from_slice(record.words());
+        for (word, chunk) in words[R::WORDS..].iter_mut().zip(text.chunks(8)) {
+            *word = chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        }
+        self.push_words(R::KIND, &words[..MAX_WORDS.min(R::WORDS + text.len().div_ceil(8))])
     }
 
     #[inline(always)]
@@ -109,6 +111,9 @@ impl Writer {
 
     fn count_loss(&self, kind: u8, first_word: u64) {
         let header = self.header();
+        if kind == Transport::KIND {
+            return header.lost.store(header.lost.load(Relaxed) + 1, Release);
+        }
         if header.first_lost.load(Relaxed) == 0 {
             header.first_lost.store(self.ticks.now(), Relaxed);
         }

@@ -1,20 +1,24 @@
 //! The agent: one detached process per host and run.
 //!
 //! The [`server`] takes rings from traced threads. Each [`process`] decodes its rings, a [`stream`] each, and
+//! its [`transport`] records, and
 //! the [`scheduler`] watches its threads. The [`recorder`] drives all that from one thread, which never waits
 //! for a file system: [`output`] has threads of its own for that.
 
 mod clock;
 mod code;
 mod communicators;
+mod counters;
 mod mapping;
 mod output;
 mod process;
 mod recorder;
+mod refuge;
 pub(crate) mod scheduler;
 mod server;
 mod setup;
 mod stream;
+mod transport;
 
 use crate::link;
 use anyhow::{Context, Result, bail};
@@ -36,7 +40,11 @@ pub fn start(socket: &str, archive: &Path) -> Result<()> {
         match link::listen(socket) {
             Ok(listener) => {
                 let mut agent = Command::new(std::env::current_exe()?);
-                agent.arg(SERVE_COMMAND).arg(archive).env_remove("LD_PRELOAD").current_dir("/");
+                agent
+                    .arg(SERVE_COMMAND)
+                    .arg(refuge::choose(archive, socket)?)
+                    .env_remove("LD_PRELOAD")
+                    .current_dir("/");
                 agent.stdin(listener).stdout(Stdio::null()).stderr(Stdio::null());
                 // SAFETY: `setsid` is safe between fork and exec. It takes the agent out of the job's signals.
                 unsafe { agent.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };

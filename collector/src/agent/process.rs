@@ -8,13 +8,15 @@ use super::output::Batch;
 use super::scheduler::{Identity, Scheduler};
 use super::setup;
 use super::stream::Stream;
+use super::transport::{Seen, Transport};
 use foldhash::HashMap;
 use std::sync::atomic::Ordering::*;
-use tracecap_schemas::tables::{Host, Process};
+use tracecap_schemas::tables::{Counter, Host, Process};
 use tracecap_schemas::{Text, calls};
 use tracecap_wire::Function;
-use tracecap_wire::record::{Communicator, Lapse, SourceLine, World};
+use tracecap_wire::record::{self, Communicator, Lapse, SourceLine, World};
 use tracecap_wire::ring::Header;
+use tracecap_wire::transport::What;
 
 /// What the host's processes share.
 pub struct Shared {
@@ -32,6 +34,7 @@ pub struct State {
     pub row: Process,
     pub communicators: Communicators,
     pub finalized: bool,
+    transport: Transport,
     proc: procfs::process::Process,
     addresses: AddressSpace,
 }
@@ -62,7 +65,34 @@ impl Context<'_> {
             );
         }
         host.scheduler.watch(process.row.pid, Identity::of(&process.row));
-        host.batch.add(std::slice::from_ref(&process.row));
+    }
+
+    /// Follows `initialised`.
+    pub fn initialised_at(&mut self, ticks: u64) {
+        self.process.row.initialised_ns = Some(self.host.clock.ns(ticks));
+        self.host.batch.add(std::slice::from_ref(&self.process.row));
+    }
+
+    pub fn transport(&mut self, record: record::Transport, text: &str) {
+        let Some(&what) = What::ALL.get(usize::from(record.what)) else { return };
+        let in_mpi = Some(record.mpi_site).filter(|&site| site != 0);
+        let code =
+            in_mpi.or(Some(record.caller).filter(|&caller| caller != 0)).map(|site| self.call_site(site));
+        let State { transport, row, addresses, proc, .. } = &mut *self.process;
+        transport.add(&Seen {
+            what,
+            record,
+            text,
+            start_ns: self.host.clock.ns(record.start),
+            end_ns: self.host.clock.ns(record.end),
+            process: row,
+            library: (record.caller != 0)
+                .then(|| addresses.module_name(record.caller, proc, &mut self.host.code))
+                .flatten(),
+            mpi_function: in_mpi
+                .and_then(|_| self.host.function_names.get(&Function(record.mpi_function)).cloned()),
+            code,
+        });
     }
 
     pub fn define_communicator(&mut self, new: &Communicator, lists: Lists) {
@@ -97,6 +127,7 @@ pub struct Traced {
     ended_blocks: Vec<calls::Block>,
     /// The row as the journal last had it.
     recorded: Process,
+    pinned_bytes: i64,
 }
 
 impl Traced {
@@ -110,11 +141,12 @@ impl Traced {
         let state = State {
             communicators: Communicators::new(row.process),
             finalized: false,
+            transport: Transport::default(),
             proc,
             addresses,
             row: row.clone(),
         };
-        Some(Self { state, streams: Vec::new(), ended_blocks: Vec::new(), recorded: row })
+        Some(Self { state, streams: Vec::new(), ended_blocks: Vec::new(), recorded: row, pinned_bytes: 0 })
     }
 
     pub fn pid(&self) -> i32 {
@@ -124,12 +156,15 @@ impl Traced {
     pub fn add_thread(&mut self, mapping: Mapping, host: &mut Shared) {
         let stream = Stream::new(mapping);
         host.scheduler.watch(self.pid(), Identity::of(&self.state.row));
-        host.scheduler.add_caller(self.pid(), stream.tid, stream.mapping.clone(), &host.clock);
+        // The transport ring is no thread's own.
+        let (tid, ring) =
+            if stream.tid == 0 { (self.pid(), None) } else { (stream.tid, Some(stream.mapping.clone())) };
+        host.scheduler.add_caller(self.pid(), tid, ring, &host.clock);
         self.streams.push(stream);
     }
 
     pub fn pending_rows(&self) -> usize {
-        self.streams.iter().map(Stream::rows).sum()
+        self.streams.iter().map(Stream::rows).sum::<usize>() + self.state.transport.pending_rows()
     }
 
     /// Decodes all that ended by `cutoff`. Threads share communicators, so their records go in time order.
@@ -149,8 +184,18 @@ impl Traced {
         }
     }
 
+    pub fn tick(&mut self, host: &mut Shared) {
+        self.state.transport.tick(&self.state.proc, host.clock.now_ns());
+        self.retire_threads(host);
+    }
+
+    pub fn flush_transport(&mut self, batch: &mut Batch) {
+        let ring = self.streams.iter().rfind(|stream| stream.tid == 0);
+        self.state.transport.flush(ring.map(|stream| &*stream.mapping), batch);
+    }
+
     /// Lets go of the rings of threads that have ended.
-    pub fn retire_threads(&mut self, host: &mut Shared) {
+    fn retire_threads(&mut self, host: &mut Shared) {
         let ended = |stream: &Stream| stream.mapping.header().state.load(Acquire) == Header::THREAD_ENDED;
         let ended: Vec<_> = self.streams.iter().map(ended).collect();
         if ended.contains(&true) {
@@ -186,6 +231,10 @@ impl Traced {
         if let Ok(status) = self.state.proc.status() {
             row.peak_memory_bytes = status.vmhwm.map(|kib| kib as i64 * 1024).max(row.peak_memory_bytes);
             row.threads = row.threads.max(status.threads as i32);
+            let pinned = status.vmpin.unwrap_or(0) as i64 * 1024;
+            if std::mem::replace(&mut self.pinned_bytes, pinned) != pinned {
+                host.batch.add(&pinned_memory(row, pinned, host.clock.now_ns()));
+            }
         }
         row.lost_scheduler_events = host.scheduler.lost_events(row.pid);
         let mut now = row.clone();
@@ -206,6 +255,7 @@ impl Traced {
         let exited = self.is_exiting();
         self.drain(host.clock.ticks(), host);
         self.observe(host);
+        self.flush_transport(&mut host.batch);
         std::mem::take(&mut self.streams).into_iter().for_each(|stream| self.retire(stream, host));
         let row = &mut self.state.row;
         setup::add_libraries(row, self.state.addresses.libraries());
@@ -230,4 +280,21 @@ fn add_losses(row: &mut Process, header: &Header, clock: &Clock) {
     let first =
         Some(header.first_lost.load(Relaxed)).filter(|&ticks| ticks != 0).map(|ticks| clock.ns(ticks));
     row.first_lost_ns = row.first_lost_ns.into_iter().chain(first).min();
+}
+
+fn pinned_memory(row: &Process, bytes: i64, time_ns: i64) -> Vec<Counter> {
+    let limit = setup::limits(row.pid).get("locked_memory").and_then(|limit| limit.parse().ok());
+    let counter = |(name, value): (&str, Option<i64>)| {
+        let (host, process) = (row.host.clone(), Some(row.process));
+        Some(Counter {
+            host,
+            time_ns,
+            source: "memory".into(),
+            device: None,
+            process,
+            name: name.into(),
+            value: value?,
+        })
+    };
+    [("pinned_bytes", Some(bytes)), ("pinned_limit_bytes", limit)].into_iter().filter_map(counter).collect()
 }

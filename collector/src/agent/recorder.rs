@@ -1,6 +1,7 @@
 //! The agent's main loop.
 
 use super::clock::{Clock, read_ns};
+use super::counters::Counters;
 use super::mapping::Mapping;
 use super::output::Output;
 use super::process::{Shared, Traced};
@@ -25,6 +26,7 @@ const FIRST_VISIT_NS: i64 = 30_000_000_000;
 pub struct Recorder {
     server: Server,
     output: Output,
+    counters: Counters,
     host: Shared,
     processes: Vec<Traced>,
     /// The last calls of processes that have ended.
@@ -38,10 +40,18 @@ impl Recorder {
         let scheduler = Scheduler::new(&clock);
         row.perf_refused = scheduler.perf_refused();
         let output = Output::start(archive, &row)?;
+        let counters = Counters::start(row.host.clone(), clock)?;
         let function_names = Function::all().map(|function| (function, function.name().into())).collect();
         let (batch, code, communicators) = Default::default();
         let host = Shared { row, clock, batch, scheduler, function_names, code, communicators };
-        Ok(Self { server: Server::new(listener), output, host, processes: Vec::new(), blocks: Vec::new() })
+        Ok(Self {
+            server: Server::new(listener),
+            output,
+            counters,
+            host,
+            processes: Vec::new(),
+            blocks: Vec::new(),
+        })
     }
 
     pub fn run(mut self) -> Result<()> {
@@ -62,9 +72,7 @@ impl Recorder {
                 self.processes.iter_mut().for_each(|process| process.observe(&mut self.host));
                 self.record_host(false);
             }
-            if must_flush {
-                self.flush();
-            }
+            // Slurm kills the agent with the last rank, so that rank's release goes out with the final rows.
             if self.is_idle(now) {
                 let rings = self.server.close();
                 self.adopt(rings);
@@ -72,9 +80,13 @@ impl Recorder {
                     break;
                 }
             }
+            if must_flush {
+                self.flush();
+            }
             let timeout = Duration::from_nanos((next_tick - self.host.clock.now_ns()).max(0) as u64);
             self.server.wait(self.host.scheduler.descriptors(), timeout);
         }
+        self.host.batch.add(&self.counters.finish());
         self.record_host(true);
         self.flush();
         // Those who wait learn from the closing of `server` that the archive is ready.
@@ -122,7 +134,7 @@ impl Recorder {
                 process.take_blocks(&mut self.blocks);
                 self.host.scheduler.forget(process.pid(), &self.host.clock);
             } else {
-                process.retire_threads(&mut self.host);
+                process.tick(&mut self.host);
             }
             !ended
         });
@@ -138,6 +150,8 @@ impl Recorder {
 
     fn flush(&mut self) {
         self.processes.iter_mut().for_each(|process| process.take_blocks(&mut self.blocks));
+        self.processes.iter_mut().for_each(|process| process.flush_transport(&mut self.host.batch));
+        self.host.batch.add(&self.counters.take());
         self.host.batch.add_calls(&std::mem::take(&mut self.blocks));
         // While the file system lags, the scheduler's rows are what can be spared.
         self.host.scheduler.flush((!self.output.is_behind()).then_some(&mut self.host.batch));

@@ -108,6 +108,10 @@ pub fn process(proc: &Proc, host: &Host, start_ns: i64) -> Process {
         host: host.host.clone(),
         process: identity((&host.part, proc.pid, start_ns)),
         rank: launched.as_ref().map(|launched| launched.rank),
+        slurm_step: environment
+            .get("SLURM_JOB_ID")
+            .zip(environment.get("SLURM_STEP_ID"))
+            .map(|(job, step)| format!("{job}.{step}").into()),
         pid: proc.pid,
         command: secrets::command_line(&proc.cmdline().unwrap_or_default()).into(),
         cpu_binding: ranges::format(allowed_cpus(Some(proc.pid))).into(),
@@ -126,7 +130,7 @@ pub fn own_launch(row: &Process) -> Text {
 }
 
 /// The soft limits, as `locked_memory` and the like.
-fn limits(pid: i32) -> Pairs {
+pub fn limits(pid: i32) -> Pairs {
     let table = read_trimmed(format!("/proc/{pid}/limits")).unwrap_or_default();
     let limit = |line: &str| {
         let (name, values) = line.strip_prefix("Max ")?.split_once("  ")?;

@@ -110,6 +110,7 @@ impl Stream {
         }
         let mut later = None;
         while self.position < head && later.is_none() {
+            ring.prefetch(self.position);
             let words = ring.read(self.position);
             later = self.decode(words, limit, context).err();
             self.position += if later.is_none() { words.len() as u64 } else { 0 };
@@ -143,6 +144,12 @@ impl Stream {
             SourceLine::KIND => SourceLine::from_words(words)
                 .iter()
                 .for_each(|line| context.name_site(line, &trailing_text::<SourceLine>(words))),
+            record::Transport::KIND => {
+                if let Some(record) = record::Transport::from_words(words) {
+                    in_time(record.end)?;
+                    context.transport(record, &trailing_text::<record::Transport>(words));
+                }
+            }
             Lapse::KIND => {
                 Lapse::from_words(words).into_iter().for_each(|lapse| context.lapse(self.tid, lapse))
             }
@@ -180,6 +187,7 @@ impl Stream {
 
         match function.action() {
             Action::Free if flags == 0 => context.process.communicators.free(call.comm, call.start),
+            Action::Init if !unfinished => context.initialised_at(call.end),
             Action::Finalize if !unfinished => context.process.finalized = true,
             _ => {}
         }

@@ -1,12 +1,16 @@
 //! `tracecap run`: makes the archive, starts the job under the probe, and waits for both.
 
+mod batch;
 mod destination;
 pub(crate) mod probe;
+mod remote;
 mod signals;
 mod untraceable;
 
+pub use remote::relaunch;
 pub(crate) use signals::JOB_SIGNALS;
 pub use signals::exit_like;
+pub use tracecap_wire::link::RELAUNCH_COMMAND;
 
 use crate::launcher::{Launched, environment_of};
 use crate::{agent, host_name, link, secrets, wall_clock_ns};
@@ -22,12 +26,12 @@ use std::time::{Duration, Instant};
 use tracecap_schemas::archive::{layout, run_file};
 use tracecap_schemas::files::write_rows;
 use tracecap_schemas::tables::Run;
-use tracecap_wire::link::{ARCHIVE_VARIABLE, Message, PROGRAM_VARIABLE, SOCKET_VARIABLE};
+use tracecap_wire::link::{Message, Settings};
 
 /// How long to wait for this host's agent to convert its journals.
 const AGENT_PATIENCE: Duration = Duration::from_secs(60);
 /// How long to wait for other hosts' agents while none of them finishes.
-const REMOTE_PATIENCE: Duration = Duration::from_secs(5);
+const REMOTE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Finished {
     pub archive: PathBuf,
@@ -50,10 +54,13 @@ pub fn run(command: &[OsString], output: Option<&Path>) -> Result<Finished> {
     );
 
     let mut job = Command::new(program);
-    job.args(arguments).env("LD_PRELOAD", probe::preload_list(&probe));
-    job.env(SOCKET_VARIABLE, &socket)
-        .env(ARCHIVE_VARIABLE, &absolute)
-        .env(PROGRAM_VARIABLE, std::env::current_exe()?);
+    let settings = Settings {
+        socket: socket.clone().into(),
+        archive: absolute.clone().into(),
+        program: std::env::current_exe()?.into(),
+    };
+    remote::Forwarded { probe: probe.display().to_string(), settings: settings.encode() }
+        .apply(job.args(arguments));
     let cannot_run = || format!("cannot run {}", program.display());
     if launched.as_ref().is_some_and(|launched| launched.rank != 0) {
         return Err(job.exec()).with_context(cannot_run);
@@ -67,6 +74,7 @@ pub fn run(command: &[OsString], output: Option<&Path>) -> Result<Finished> {
         tracecap_version: env!("CARGO_PKG_VERSION").into(),
         ..Run::default()
     };
+    let time_limit = batch::describe(&mut run);
     let mut start = || {
         write_rows(run_file(&archive), [run.clone()])?;
         let keeper = keep_agent(&socket, &absolute)?;
@@ -85,6 +93,7 @@ pub fn run(command: &[OsString], output: Option<&Path>) -> Result<Finished> {
     run.end_ns = Some(wall_clock_ns());
     run.exit_status = status.code().or(status.signal().map(|signal| 128 + signal));
     release_agent(keeper);
+    run.time_limit_s = run.time_limit_s.or(time_limit.try_recv().ok());
     wait_for_other_agents(&archive);
     if !archive.join(tracecap_schemas::calls::MPI_CALLS.name).exists() {
         run.untraceable = untraceable::explain(command).map(Into::into);

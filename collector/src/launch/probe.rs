@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::StatVfsMountFlags;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::DirBuilder;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -38,8 +38,12 @@ fn unpack_in(folder: &Path) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let folder = folder.canonicalize()?;
     ensure!(
-        !folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)),
-        "LD_PRELOAD cannot hold such a path"
+        folder
+            .as_os_str()
+            .as_bytes()
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"/._-+@".contains(byte)),
+        "LD_PRELOAD and remote shells cannot carry such a path"
     );
     ensure!(
         !rustix::fs::statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC),
@@ -73,12 +77,12 @@ fn is_safe(folder: &Path, holds_probe: bool) -> Result<bool> {
     Ok(trusted_owner && (!open_to_others || metadata.mode() & libc::S_ISVTX != 0))
 }
 
+pub fn is_probe(path: &[u8]) -> bool {
+    path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(FILE_PREFIX.as_bytes()))
+}
+
 /// `LD_PRELOAD` with the probe first, and the user's own libraries behind it.
-pub fn preload_list(probe: &Path) -> OsString {
-    let theirs = std::env::var_os("LD_PRELOAD").unwrap_or_default();
-    let is_probe = |path: &[u8]| {
-        path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(FILE_PREFIX.as_bytes()))
-    };
+pub fn with_probe(probe: &Path, theirs: &OsStr) -> OsString {
     let theirs = theirs
         .as_bytes()
         .split(|byte| b" :".contains(byte))

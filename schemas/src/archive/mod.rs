@@ -11,6 +11,7 @@ use crate::convert::Journals;
 use crate::tables::{self, Host, Run};
 use crate::{Row, Table, files};
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -105,7 +106,7 @@ impl Archive {
         let lives = agent_lives(&journals.host);
         self.live |= !journals.host.finished && lives.unwrap_or(!silent);
         // A silent agent may only be suspended, so its journal stays.
-        let damaged = if lives.map_or(journals.host.finished && silent, |lives| !lives) {
+        let damaged = if lives.map_or(journals.host.finished, |lives| !lives) {
             journals.convert(&self.path).or_else(|_| Journals::open(&self.path, part)?.convert(scratch))?
         } else {
             journals.convert(scratch)?
@@ -162,14 +163,31 @@ impl Archive {
     }
 
     /// A file's rows in batches, as far as they can be read.
-    pub fn batches<T: Row>(&self, file: PathBuf) -> impl Iterator<Item = Vec<T>> {
+    fn batches<T: Row>(&self, file: PathBuf) -> impl Iterator<Item = Vec<T>> {
         let batches =
             files::read_rows(&file).inspect_err(|error| self.note_damage(&file, error)).into_iter().flatten();
         batches.map_while(move |batch| batch.inspect_err(|error| self.note_damage(&file, error)).ok())
     }
 
+    /// A table's rows, a few thousand in memory at a time.
+    pub fn each<T: Row>(&self) -> impl Iterator<Item = T> {
+        self.files(T::TABLE).into_iter().flat_map(|file| self.batches(file)).flatten()
+    }
+
     pub fn rows<T: Row>(&self) -> Vec<T> {
-        self.files(T::TABLE).into_iter().flat_map(|file| self.batches(file)).flatten().collect()
+        self.each().collect()
+    }
+
+    /// Changes whenever a file is added, removed or rewritten.
+    pub fn fingerprint(&self) -> i64 {
+        let describe = |(name, file): (_, &PathBuf)| (name, files::stated_checksum(file).ok());
+        crate::identity(self.files.iter().map(describe).collect::<Vec<_>>())
+    }
+
+    /// Whether it has parts of more than one host.
+    pub fn has_many_hosts(&self) -> bool {
+        let parts = self.files.keys().filter(|file| file.starts_with(Host::TABLE.name));
+        parts.count() > 1 && !self.each::<Host>().map(|host| host.host).all_equal()
     }
 
     /// The size of its tables.

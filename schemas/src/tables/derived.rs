@@ -109,3 +109,37 @@ table! {
         evidence_sql: Text,
     }
 }
+
+table! {
+    /// The other end of each connection whose two ends were both traced.
+    "connection_peers": ConnectionPeer {
+        /// This end, as a row of `connections`.
+        connection: i64,
+        /// The other end.
+        peer_connection: i64,
+        /// Its host.
+        peer_host: Text,
+        /// Its world rank.
+        peer_rank: Option<i32>,
+    }
+}
+
+table! {
+    /// Each host's clock against the job's, in straight pieces; empty for one host. A time `t` from `from_ns` up to `to_ns` is `t + offset_ns + drift * (t - anchor_ns)` on the job's clock, the product cut to an integer.
+    "clocks": ClockPiece {
+        /// The host's name.
+        host: Text,
+        /// Where the piece starts, on that host's clock.
+        from_ns: i64,
+        /// Where the next one starts.
+        to_ns: i64,
+        /// The time at which `offset_ns` holds.
+        anchor_ns: i64,
+        /// What to add at that time.
+        offset_ns: i64,
+        /// How that grows, in nanoseconds for each nanosecond.
+        drift: f64,
+        /// How far the result may be off; null where traffic in both directions does not bound that.
+        error_ns: Option<i64>,
+    }
+}

@@ -5,8 +5,9 @@ mod derived;
 mod mpi;
 mod scheduler;
 mod setup;
+mod transport;
 
-pub use {code::*, derived::*, mpi::*, scheduler::*, setup::*};
+pub use {code::*, derived::*, mpi::*, scheduler::*, setup::*, transport::*};
 
 use crate::calls::MPI_CALLS;
 use crate::convert::{Converter, converter};
@@ -22,6 +23,12 @@ pub(crate) const JOURNALED: &[Converter] = &[
     converter::<Sample>(),
     converter::<OffCpu>(),
     converter::<Migration>(),
+    converter::<Connection>(),
+    converter::<Registration>(),
+    converter::<MulticastJoin>(),
+    converter::<TransportEvent>(),
+    converter::<Device>(),
+    converter::<Counter>(),
 ];
 
 /// The tables that are stored in an archive.
@@ -30,4 +37,11 @@ pub fn captured() -> impl Iterator<Item = &'static Table> {
 }
 
 /// The tables that the analyzer works out.
-pub const DERIVED: &[&Table] = &[Message::TABLE, Collective::TABLE, Stall::TABLE, Finding::TABLE];
+pub const DERIVED: &[&Table] = &[
+    Message::TABLE,
+    Collective::TABLE,
+    Stall::TABLE,
+    Finding::TABLE,
+    ConnectionPeer::TABLE,
+    ClockPiece::TABLE,
+];

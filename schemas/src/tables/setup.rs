@@ -19,6 +19,12 @@ table! {
         exit_status: Option<i32>,
         /// Why the probe cannot load into the command, where that is known.
         untraceable: Option<Text>,
+        /// The Slurm job that it ran in.
+        slurm_job: Option<Text>,
+        /// That job's time limit in seconds.
+        time_limit_s: Option<i64>,
+        /// The environment modules that were loaded.
+        modules: Vec<Text>,
         /// The release that wrote the archive.
         tracecap_version: Text,
     }
@@ -73,6 +79,8 @@ table! {
         world_size: Option<i32>,
         /// Tells apart the launches of a script that has several.
         launch: Text,
+        /// The Slurm step that it ran in, as `88123.0`.
+        slurm_step: Option<Text>,
         /// Its process id.
         pid: i32,
         /// Its command line.
@@ -93,15 +101,17 @@ table! {
         settings: Pairs,
         /// When it made its first traced call.
         start_ns: i64,
+        /// When it returned from `MPI_Init`.
+        initialised_ns: Option<i64>,
         /// When it ended; null if that was not seen.
         end_ns: Option<i64>,
         /// Whether it ended by itself, and had finalized MPI if it had initialised it.
         clean_exit: bool,
         /// Its peak resident memory.
         peak_memory_bytes: Option<i64>,
-        /// Calls that were dropped because the agent fell behind.
+        /// Calls and transport events that were dropped because the agent fell behind.
         lost_calls: i64,
-        /// When the first record was dropped. Its calls from then on are not matched.
+        /// When the first call was dropped. Its calls from then on are not matched.
         first_lost_ns: Option<i64>,
         /// Context switches and samples that the kernel dropped.
         lost_scheduler_events: i64,

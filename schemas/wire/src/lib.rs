@@ -7,8 +7,10 @@
 pub mod clock;
 mod function;
 pub mod link;
+pub mod rdma;
 pub mod record;
 pub mod ring;
 pub mod table;
+pub mod transport;
 
 pub use function::{Action, Completes, Form, Function, Members, Pattern, Row, Volume};

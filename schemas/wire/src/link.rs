@@ -1,11 +1,14 @@
 //! How a traced process finds its host's agent.
 
-/// The variable that turns the probe on. It holds the name of the agent's abstract socket.
-pub const SOCKET_VARIABLE: &str = "TRACECAP_AGENT_SOCKET";
-/// The variable that holds the archive's absolute path.
-pub const ARCHIVE_VARIABLE: &str = "TRACECAP_AGENT_ARCHIVE";
-/// The variable that holds the executable to start where no agent listens yet.
-pub const PROGRAM_VARIABLE: &str = "TRACECAP_AGENT_PROGRAM";
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+/// The variable that turns the probe on. It holds the [`Settings`].
+pub const SETTINGS_VARIABLE: &str = "TRACECAP_AGENT";
+/// The subcommand that adds tracecap to a launcher's options and becomes that launcher, and the variable in which
+/// it leaves its process id.
+pub const RELAUNCH_COMMAND: &str = "relaunch";
+pub const RELAUNCHED_VARIABLE: &str = "TRACECAP_RELAUNCHED";
 /// The subcommand that starts an agent and returns once one listens.
 pub const START_COMMAND: &str = "start-agent";
 
@@ -19,4 +22,34 @@ pub enum Message {
     Wake = 2,
     /// Sent by `run`: the agent lives until this connection is shut down.
     Keep = 3,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The name of the agent's abstract socket.
+    pub socket: OsString,
+    /// The archive's absolute path.
+    pub archive: OsString,
+    /// The executable to start where no agent listens yet.
+    pub program: OsString,
+}
+
+impl Settings {
+    /// In hexadecimal, which passes through every launcher, option list and remote shell unchanged.
+    pub fn encode(&self) -> String {
+        let joined = [&self.socket, &self.archive, &self.program].map(|text| text.as_bytes()).join(&0);
+        joined.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    pub fn decode(text: &str) -> Option<Self> {
+        let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+        let bytes: Vec<u8> = text.as_bytes().chunks(2).map(byte).collect::<Option<_>>()?;
+        let mut texts = bytes.split(|&byte| byte == 0).map(|text| OsString::from_vec(text.into()));
+        Some(Self { socket: texts.next()?, archive: texts.next()?, program: texts.next()? })
+    }
+}
+
+/// Whether a program of this name takes a job's command line. Distributions add suffixes such as `.mpich`.
+pub fn is_launcher(name: &str) -> bool {
+    ["mpirun", "mpiexec", "orterun", "prterun", "srun"].contains(&name.split('.').next().unwrap_or(name))
 }

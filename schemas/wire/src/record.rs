@@ -138,6 +138,25 @@ records! {
         end: u64,
         off_cpu_ns: u64,
     }
+    /// Something that happened below MPI. [`What`](crate::transport::What) says what the fields mean.
+    Transport = 8 {
+        what: u16,
+        tid: i32,
+        start: u64,
+        end: u64,
+        caller: u64,
+        object: u64,
+        other: u64,
+        value: u64,
+        /// The MPI call that the thread was in; none where the site is zero.
+        mpi_site: u64,
+        mpi_bytes: u64,
+        mpi_function: u16,
+        unused: [u16; 3],
+        error: i32,
+        local: crate::transport::Address,
+        remote: crate::transport::Address,
+    }
 }
 
 impl Call {

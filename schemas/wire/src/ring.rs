@@ -1,6 +1,7 @@
 //! One thread's shared-memory buffer: a [`Header`], then a ring of records with one writer and one reader.
 
 use crate::record::{Call, Head, MAX_WORDS, Record};
+use crate::transport::{DEVICES, DeviceCounters};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
 /// How many different polls can fold at once, as in a loop over a test and a probe.
@@ -57,9 +58,12 @@ pub struct Header {
     pub lost_definition: AtomicU32,
     /// The ring's words, a power of two.
     pub capacity: AtomicU32,
+    /// Zero for the ring that all of a process's threads write their transport records to.
     pub tid: AtomicU32,
     /// One of the constants below.
     pub state: AtomicU32,
+    /// Used in the transport ring only.
+    pub devices: [DeviceCounters; DEVICES],
 }
 
 impl Header {
@@ -121,6 +125,20 @@ impl Ring {
         let head = head + words.len() as u64;
         self.header().head.0.store(head, Release);
         head
+    }
+
+    /// Starts to fetch the records that lie some way after `position`. They are in another CPU's cache.
+    #[inline(always)]
+    pub fn prefetch(&self, position: u64) {
+        #[cfg(target_arch = "x86_64")]
+        for ahead in [256, 264] {
+            // SAFETY: a prefetch reads nothing.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+                    self.at(position + ahead).cast(),
+                )
+            };
+        }
     }
 
     /// The record at `position`, which is below the published head.

@@ -4,6 +4,7 @@
 //! safe while the loader relocates. So the probe reads the loaded objects' symbol tables itself.
 
 mod object;
+mod versions;
 
 use crate::arch::{ADDRESS_RELOCATIONS, RESOLVER_OFFSET};
 use object::Object;
@@ -62,9 +63,13 @@ fn export_name(entry: usize) -> Option<&'static CStr> {
 
 /// The first definition of `name` behind the probe.
 pub fn next_definition(name: &CStr) -> Option<usize> {
+    find_behind(|object| object.lookup(name))
+}
+
+fn find_behind<T>(mut find: impl FnMut(Object) -> Option<T>) -> Option<T> {
     let mut behind = false;
     Object::find_map(|object| {
-        let found = if behind { object.lookup(name) } else { None };
+        let found = if behind { find(object) } else { None };
         behind |= is_probe(&object);
         found
     })
@@ -83,8 +88,17 @@ pub fn object_defining(name: &CStr, accept: impl Fn(&str) -> bool) -> Option<Ran
 }
 
 /// Every export's IFUNC resolver: the export itself, or null where the real libraries lack the name.
-pub extern "C" fn resolve_export(entry: usize) -> usize {
-    export_name(entry).and_then(next_definition).map_or(0, |_| entry)
+pub extern "C" fn resolve_export(entry: usize, caller: usize) -> usize {
+    let Some(name) = export_name(entry) else { return 0 };
+    if next_definition(name).is_some() {
+        return entry;
+    }
+    // Callers of `dlsym` expect a message with a null, and Python crashes without one. Relocations are to leave none.
+    if object_defining(c"_r_debug", |path| !path.is_empty()).is_some_and(|loader| !loader.contains(&caller)) {
+        // SAFETY: the loader's lock is recursive, and this lookup is bound to fail.
+        unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+    }
+    0
 }
 
 /// Makes a name that the real libraries lack look absent, as programs test for with weak symbols or `dlsym`.

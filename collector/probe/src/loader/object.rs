@@ -10,6 +10,12 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_SONAME: usize = 14;
+const DT_VERSYM: usize = 0x6fff_fff0;
+const DT_VERDEF: usize = 0x6fff_fffc;
+const DT_VERNEED: usize = 0x6fff_fffe;
+/// In a symbol's version: it is not the default one.
+const HIDDEN_VERSION: u16 = 0x8000;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
 const STB_WEAK: u8 = 2;
@@ -39,6 +45,22 @@ impl GnuHash {
             (unsafe { self.hashes.add(index - self.first_symbol).read() } & 1 == 0).then_some(index + 1)
         })
     }
+}
+
+/// # Safety
+/// `at` holds a `T`.
+unsafe fn read<T>(at: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { (at as *const T).read_unaligned() }
+}
+
+/// # Safety
+/// `first` starts a list in which each entry has, at `link`, the distance to the next or zero.
+unsafe fn linked(first: usize, link: usize) -> impl Iterator<Item = usize> {
+    // SAFETY: the caller's promise.
+    std::iter::successors(Some(first), move |&at| {
+        Some(at + unsafe { read::<u32>(at + link) } as usize).filter(|&next| next != at)
+    })
 }
 
 impl Object {
@@ -112,8 +134,12 @@ impl Object {
     }
 
     pub fn name(&self, symbol: &Elf64_Sym) -> &'static CStr {
-        // SAFETY: a symbol's name is an offset into the object's string table.
-        unsafe { CStr::from_ptr((self.strings + symbol.st_name as usize) as _) }
+        self.string(symbol.st_name)
+    }
+
+    fn string(&self, offset: u32) -> &'static CStr {
+        // SAFETY: the object's own tables name things by offsets into its string table.
+        unsafe { CStr::from_ptr((self.strings + offset as usize) as _) }
     }
 
     pub fn address(&self, symbol: &Elf64_Sym) -> usize {
@@ -135,8 +161,54 @@ impl Object {
         unsafe { from_raw_parts(self.symbols.add(indices.start), indices.len()) }
     }
 
+    /// The default version of a symbol.
     pub fn lookup(&self, name: &CStr) -> Option<usize> {
-        let defines = |symbol: &&Elf64_Sym| symbol.st_shndx != 0 && self.name(symbol) == name;
+        self.lookup_where(name, |version| version & HIDDEN_VERSION == 0)
+    }
+
+    pub fn lookup_version(&self, name: &CStr, wanted: &CStr) -> Option<usize> {
+        // SAFETY: `Elf64_Verdef`: its index at 4, and the distances to its name's entry at 12 and to the next at 16.
+        let index = unsafe {
+            let mut definitions = linked(self.table(DT_VERDEF)?, 16);
+            let found = definitions
+                .find(|&at| self.string(read::<u32>(at + read::<u32>(at + 12) as usize)) == wanted)?;
+            read::<u16>(found + 4)
+        };
+        self.lookup_where(name, |version| version & !HIDDEN_VERSION == index)
+    }
+
+    /// The version of `name` that this object was linked against.
+    pub fn wanted_version(&self, name: &CStr) -> Option<&'static CStr> {
+        let defined = self.defined();
+        let count = (defined.as_ptr_range().end as usize - self.symbols as usize) / size_of::<Elf64_Sym>();
+        let count = count.max(self.gnu_hash().map_or(0, |hash| hash.first_symbol));
+        let symbol = (1..count)
+            .map(|index| self.symbol(index))
+            .find(|symbol| symbol.st_shndx == 0 && self.name(symbol) == name)?;
+        let index = self.version(symbol) & !HIDDEN_VERSION;
+        // SAFETY: `Elf64_Verneed` has the distances to its entries at 8 and to the next at 12. Each entry has its
+        // index at 6, its name at 8 and the distance to the next at 12.
+        unsafe {
+            let mut entries = linked(self.table(DT_VERNEED)?, 12)
+                .flat_map(|at| linked(at + read::<u32>(at + 8) as usize, 12));
+            entries.find(|&at| read::<u16>(at + 6) == index).map(|at| self.string(read(at + 8)))
+        }
+    }
+
+    pub fn soname(&self) -> Option<&'static CStr> {
+        self.dynamic(DT_SONAME).map(|offset| self.string(offset as u32))
+    }
+
+    fn version(&self, symbol: &Elf64_Sym) -> u16 {
+        let index = (std::ptr::from_ref(symbol) as usize - self.symbols as usize) / size_of::<Elf64_Sym>();
+        // SAFETY: the table has an entry for each symbol.
+        self.table(DT_VERSYM).map_or(1, |table| unsafe { read(table + 2 * index) })
+    }
+
+    fn lookup_where(&self, name: &CStr, has_version: impl Fn(u16) -> bool) -> Option<usize> {
+        let defines = |symbol: &&Elf64_Sym| {
+            symbol.st_shndx != 0 && self.name(symbol) == name && has_version(self.version(symbol))
+        };
         let symbol = match self.gnu_hash() {
             Some(table) => {
                 let hash =

@@ -53,8 +53,8 @@ impl Requests {
         writer: &mut Writer,
         call: &mut Call,
     ) {
-        // SAFETY: the call succeeded, so it has filled in one status, or one for each request that it lists.
         let status = |index| {
+            // SAFETY: the call succeeded, so it has filled in one status, or one for each request that it lists.
             statuses.filter(|&at| at != 0).map_or(NO_STATUS, |at| unsafe { abi.status_at(at, index) })
         };
         // SAFETY: likewise its counts and indices.

@@ -13,8 +13,8 @@ use procfs::process::{MMPermissions, MMapPath, Process};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tracecap_schemas::identity;
 use tracecap_schemas::tables::Code;
+use tracecap_schemas::{Text, identity};
 use tracecap_wire::record::NAMED_SITE;
 
 /// Samples in generated code match no module however often the maps are read.
@@ -63,7 +63,8 @@ pub struct Stack<'a> {
 #[derive(Default)]
 pub struct AddressSpace {
     regions: Vec<Region>,
-    read_at: Option<Instant>,
+    /// When reading the maps last failed to place an address.
+    missed_at: Option<Instant>,
     sites: HashMap<u64, i64>,
     unwinder: framehop::UnwinderNative<Bytes, MayAllocateDuringUnwind>,
     cache: framehop::CacheNative<MayAllocateDuringUnwind>,
@@ -71,7 +72,6 @@ pub struct AddressSpace {
 
 impl AddressSpace {
     pub fn read(&mut self, process: &Process, catalogue: &mut Catalogue) {
-        self.read_at = Some(Instant::now());
         for map in
             process.maps().into_iter().flatten().filter(|map| map.perms.contains(MMPermissions::EXECUTE))
         {
@@ -107,6 +107,26 @@ impl AddressSpace {
     fn region(&self, address: u64) -> Option<&Region> {
         let after = self.regions.partition_point(|region| region.addresses.start <= address);
         self.regions[..after].last().filter(|region| region.addresses.contains(&address))
+    }
+
+    /// The file name of the library or executable that holds an address.
+    pub fn module_name(
+        &mut self,
+        address: u64,
+        process: &Process,
+        catalogue: &mut Catalogue,
+    ) -> Option<Text> {
+        self.reread_for(address, process, catalogue);
+        self.region(address).map(|region| region.module.name.clone())
+    }
+
+    fn reread_for(&mut self, address: u64, process: &Process, catalogue: &mut Catalogue) {
+        if self.region(address).is_none()
+            && self.missed_at.is_none_or(|at| at.elapsed() > MIN_REREAD_INTERVAL)
+        {
+            self.read(process, catalogue);
+            self.missed_at = self.region(address).is_none().then(Instant::now);
+        }
     }
 
     /// The shared libraries' paths.
@@ -180,10 +200,7 @@ impl AddressSpace {
         catalogue: &mut Catalogue,
         batch: &mut Batch,
     ) -> i64 {
-        if self.region(stack.ip).is_none() && self.read_at.is_none_or(|at| at.elapsed() > MIN_REREAD_INTERVAL)
-        {
-            self.read(process, catalogue);
-        }
+        self.reread_for(stack.ip, process, catalogue);
         let mut read_word = |address: u64| {
             let rest = address.checked_sub(stack.sp).and_then(|at| stack.top.get(at as usize..));
             rest.and_then(|rest| rest.first_chunk()).map(|word| u64::from_ne_bytes(*word)).ok_or(())

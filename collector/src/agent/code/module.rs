@@ -9,6 +9,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
+use tracecap_schemas::Text;
 
 pub const VDSO: &str = "[vdso]";
 
@@ -44,6 +45,7 @@ pub type Bytes = Arc<[u8]>;
 
 pub struct Module {
     pub path: String,
+    pub name: Text,
     pub is_runtime: bool,
     /// Held open, so that names come from the file that ran even if it is rebuilt meanwhile.
     file: Option<File>,
@@ -87,15 +89,21 @@ impl Frames {
 
 impl Module {
     pub fn open(pid: i32, path: String, addresses: Range<u64>) -> Self {
-        let name = path.rsplit('/').next().unwrap_or_default();
+        let name = Text::from(path.rsplit('/').next().unwrap_or_default());
         let is_runtime = RUNTIMES.iter().any(|runtime| name.starts_with(runtime));
         if path == VDSO {
-            return Self { path, is_runtime, file: None, frames: own_vdso(addresses).and_then(Frames::read) };
+            return Self {
+                path,
+                name,
+                is_runtime,
+                file: None,
+                frames: own_vdso(addresses).and_then(Frames::read),
+            };
         }
         // Through the process's root, in case it has its own mounts.
         let file = File::open(format!("/proc/{pid}/root{path}")).or_else(|_| File::open(&path)).ok();
         let frames = file.as_ref().filter(|_| is_runtime).and_then(Frames::read);
-        Self { path, is_runtime, file, frames }
+        Self { path, name, is_runtime, file, frames }
     }
 
     /// A path that leads to the file that ran. Its own is best: separate debug files are found beside it.

@@ -109,12 +109,12 @@ impl Scheduler {
         watched.identity = identity;
     }
 
-    /// Notes a thread that has a ring.
-    pub fn add_caller(&mut self, pid: i32, tid: i32, ring: Arc<Mapping>, clock: &Clock) {
+    /// Notes a thread that makes calls, with its ring if it has one.
+    pub fn add_caller(&mut self, pid: i32, tid: i32, ring: Option<Arc<Mapping>>, clock: &Clock) {
         let period_ns = self.perf.is_ok().then_some(self.period_ns);
         let thread =
             self.processes.get_mut(&pid).and_then(|watched| watched.add_thread(tid, period_ns, clock));
-        if let Some(Thread { source: Source::Proc(estimate), .. }) = thread {
+        if let Some((Thread { source: Source::Proc(estimate), .. }, ring)) = thread.zip(ring) {
             estimate.ask_for_lapses(ring, clock);
         }
     }

@@ -1,0 +1,97 @@
+//! What carried the job's data, and how much went on below MPI.
+
+use crate::job::Job;
+use crate::network::Network;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use tracecap_schemas::tables::{Connection, Device, MulticastJoin, Registration};
+use tracecap_schemas::{Archive, Text};
+
+/// Beside RDMA, TCP connections with fewer bytes than this only set things up.
+const SIDE_CHANNEL_BYTES: i64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Carrier {
+    /// `rdma`, `tcp` or `shared memory`.
+    pub transport: String,
+    /// Such as `UCX`; null where the program or its MPI drives the transport itself.
+    pub library: Option<String>,
+    pub device: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Traffic {
+    pub carriers: Vec<Carrier>,
+    /// Devices that had memory registered, and where no post or completion was seen.
+    pub unobserved_devices: Vec<Text>,
+    /// Those of MPI ranks to their launcher are left out.
+    pub connections: usize,
+    pub failed_connections: usize,
+    pub slowest_connect_s: Option<f64>,
+    pub registrations: usize,
+    pub failed_registrations: usize,
+    pub multicast_joins: usize,
+    pub failed_multicast_joins: usize,
+}
+
+fn carrier(transport: &str, library: &Option<Text>, device: Option<Text>) -> Carrier {
+    let layers = [("libuc", "UCX"), ("libfabric", "libfabric"), ("libnccl", "NCCL"), ("libpsm", "PSM")];
+    let layer =
+        layers.into_iter().find(|(prefix, _)| library.as_ref().is_some_and(|name| name.starts_with(prefix)));
+    Carrier { transport: transport.into(), library: layer.map(|(_, name)| name.into()), device }
+}
+
+impl Traffic {
+    pub(super) fn new(archive: &Archive, job: &Job) -> Self {
+        let (network, devices, mut traffic) =
+            (Network::load(archive), archive.rows::<Device>(), Self::default());
+        let mut registered = BTreeSet::new();
+        for row in archive.each::<Registration>() {
+            traffic.registrations += 1;
+            traffic.failed_registrations += usize::from(row.error.is_some());
+            registered.extend(row.error.is_none().then_some(row.device));
+        }
+        for row in
+            archive.each::<MulticastJoin>().filter(|row| row.join_ns.is_some() || row.attached_ns.is_some())
+        {
+            traffic.multicast_joins += 1;
+            traffic.failed_multicast_joins += usize::from(row.error.is_some());
+        }
+        let counted = devices.iter().filter(|row| row.sends.is_some());
+        traffic.unobserved_devices =
+            registered.into_iter().filter(|name| counted.clone().all(|row| row.device != *name)).collect();
+
+        let has_mpi =
+            |end: &Connection| job.id(end.process).is_some_and(|process| job[process].mpi_library.is_some());
+        let is_own = |(end, is_paired): &(&Connection, bool)| {
+            *is_paired || end.error.is_some() || *end.transport != *Connection::TCP || !has_mpi(end)
+        };
+        let own = network.connections().filter(is_own).map(|(end, _)| end).collect_vec();
+        (traffic.connections, traffic.failed_connections) =
+            (own.len(), own.iter().filter(|end| end.error.is_some()).count());
+        let times = own
+            .iter()
+            .filter(|end| !end.seen_late)
+            .filter_map(|end| end.established_ns?.checked_sub(end.requested_ns?));
+        traffic.slowest_connect_s = times.max().map(|ns| ns as f64 / 1e9);
+
+        let used = counted.filter(|row| row.sends > Some(0) || row.completions > Some(0));
+        let mut carriers: BTreeSet<_> =
+            used.map(|row| carrier("rdma", &row.library, Some(row.device.clone()))).collect();
+        let least = if carriers.is_empty() { 0 } else { SIDE_CHANNEL_BYTES };
+        let sockets =
+            own.iter().filter(|end| *end.transport == *Connection::TCP && end.established_ns.is_some());
+        let sockets = sockets.into_grouping_map_by(|end| carrier("tcp", &end.library, end.device.clone()));
+        let bytes = sockets.fold(0i64, |sum, _, end| sum.saturating_add(end.bytes.unwrap_or(0)));
+        carriers.extend(bytes.into_iter().filter(|(_, bytes)| *bytes >= least).map(|(carrier, _)| carrier));
+        let is_one_host = job.launches.iter().all(|launch| {
+            launch.untraced_ranks().next().is_none() && job.host_names(launch.processes.clone()).len() == 1
+        });
+        let has_peers = job.launches.iter().any(|launch| launch.size > 1);
+        if carriers.is_empty() && traffic.unobserved_devices.is_empty() && is_one_host && has_peers {
+            carriers.insert(carrier("shared memory", &None, None));
+        }
+        Self { carriers: carriers.into_iter().collect(), ..traffic }
+    }
+}

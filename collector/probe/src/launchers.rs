@@ -1,0 +1,61 @@
+//! The programs that only start a job. The probe records nothing in them.
+
+use std::os::unix::process::CommandExt;
+use tracecap_wire::link::{RELAUNCH_COMMAND, RELAUNCHED_VARIABLE, is_launcher};
+
+const PLUMBING: &[&str] = &[
+    "orted",
+    "orterun",
+    "prte",
+    "prted",
+    "prterun",
+    "hydra_pmi_proxy",
+    "hydra_bstrap_proxy",
+    "slurmstepd",
+    "salloc",
+    "sbatch",
+    "scontrol",
+    "squeue",
+    "sinfo",
+    "sacct",
+    "ssh",
+    "rsh",
+    "sh",
+    "bash",
+    "dash",
+    "zsh",
+    "tcsh",
+    "hostname",
+    "tracecap",
+];
+
+fn own_name() -> Option<String> {
+    let first = std::env::args_os().next()?;
+    Some(std::path::Path::new(&first).file_name()?.to_str()?.into())
+}
+
+pub fn is_plumbing() -> bool {
+    own_name().is_some_and(|name| is_launcher(&name) || PLUMBING.contains(&name.as_str()))
+}
+
+/// A launcher whose options replace the ranks' environment starts over through tracecap, which adds itself to
+/// them. That reaches launchers in scripts too. If it fails, the launcher goes on as it is.
+pub fn relaunch_if_needed(program: &std::ffi::OsStr) {
+    let sets_environment = |word: std::ffi::OsString| {
+        let word = word.to_string_lossy();
+        ["LD_PRELOAD", "-export", "envnone", "envlist", "launch-agent", "launch_agent"]
+            .iter()
+            .any(|mark| word.contains(mark))
+    };
+    if own_name().is_some_and(|name| is_launcher(&name))
+        && std::env::args_os().skip(1).any(sets_environment)
+        && std::env::var(RELAUNCHED_VARIABLE).ok() != Some(std::process::id().to_string())
+        && let Ok(launcher) = std::env::current_exe()
+    {
+        let _ = std::process::Command::new(program)
+            .args([RELAUNCH_COMMAND, "--"])
+            .arg(launcher)
+            .args(std::env::args_os())
+            .exec();
+    }
+}

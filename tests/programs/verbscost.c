@@ -1,0 +1,33 @@
+/* Nanoseconds for an empty poll, and for a registration with its release, on fake_verbs.c.
+ * With any argument, it only opens the device and registers once. */
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <time.h>
+#undef ibv_reg_mr
+
+static double now_ns(void)
+{
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec * 1e9 + t.tv_nsec;
+}
+
+int main(int argc, char **argv)
+{
+    enum { POLLS = 50000000, REGISTRATIONS = 200000 };
+    struct ibv_context *context = ibv_open_device(NULL);
+    struct ibv_cq cq = {.context = context};
+    struct ibv_pd pd = {.context = context};
+    struct ibv_wc found;
+    if (argc > 1)
+        return ibv_dereg_mr(ibv_reg_mr(&pd, argv, 8, 0));
+
+    double start = now_ns();
+    for (int i = 0; i < POLLS; i++)
+        ibv_poll_cq(&cq, 1, &found);
+    double polled = now_ns();
+    for (int i = 0; i < REGISTRATIONS; i++)
+        ibv_dereg_mr(ibv_reg_mr(&pd, argv, 8, 0));
+    printf("poll_ns=%.2f register_ns=%.0f\n", (polled - start) / POLLS, (now_ns() - polled) / REGISTRATIONS);
+    return 0;
+}
