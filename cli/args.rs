@@ -26,6 +26,9 @@ pub enum Command {
     /// Print ranked findings, then where the time went
     #[command(before_help = "Example: tracecap report slow-run --from 90s --to 2.5m --ranks 0-7")]
     Report(Report),
+    /// Show what changed between runs, and what that cost
+    #[command(before_help = "Example: tracecap compare good-run bad-run")]
+    Compare(Compare),
     /// Query one archive, many, or a folder of them
     #[command(before_help = "Example: tracecap sql -c 'SELECT function, count(*) FROM mpi_calls GROUP BY 1'")]
     Sql(Sql),
@@ -65,6 +68,17 @@ pub struct Report {
     /// Exit with status 3 if a finding costs more than this share of the run
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     pub fail_over: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// The run to compare with
+    pub base: PathBuf,
+    /// The last is compared with BASE. Any before it that have BASE's set-up measure the noise
+    #[arg(value_name = "OTHER", required = true)]
+    pub others: Vec<PathBuf>,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: ReportFormat,
 }
 
 #[derive(Args)]

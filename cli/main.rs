@@ -3,6 +3,7 @@
 
 mod archives;
 mod args;
+mod compare;
 mod doctor;
 mod report;
 mod run;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Compare(arguments) => compare::run(arguments),
         Command::Sql(arguments) => sql::run(arguments),
         Command::Doctor => doctor::run(),
         Command::StartAgent { socket, archive } => agent::start(&socket, &archive).map(done),

@@ -5,7 +5,7 @@ use crate::{archives, text};
 use anyhow::Result;
 use std::io::Write;
 use std::process::ExitCode;
-use tracecap_analyzer::{Report, Scope};
+use tracecap_analyzer::Scope;
 
 const OVER_LIMIT: u8 = 3;
 
@@ -31,6 +31,6 @@ pub fn run(arguments: args::Report) -> Result<ExitCode> {
     Ok(if is_over { OVER_LIMIT.into() } else { status })
 }
 
-pub fn json(report: &Report) -> Result<String> {
+pub fn json(report: &impl serde::Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(report)? + "\n")
 }

@@ -2,7 +2,7 @@
 
 use crate::clocks::evidence::Evidence;
 use crate::job::Job;
-use crate::network::Network;
+use crate::transport::Network;
 use crate::{Scope, analyse};
 use anyhow::Result;
 use std::cell::LazyCell;

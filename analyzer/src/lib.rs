@@ -3,18 +3,23 @@
 //! A [`job::Job`] is an archive's small tables, with its hosts' [`clocks`] made one.
 //! [`replay`] walks its calls once, in time order, and matches
 //! messages and collectives. For each wait, [`blame`] finds the first cause, and works out how much earlier
-//! the job would be without each of the [`causes`]. [`Report`] puts the result into words and figures.
+//! the job would be without each of the [`causes`]. The [`checks`] look for failures in the [`transport`].
+//! [`Report`] puts the result into words and figures.
 
 mod blame;
 mod causes;
+mod checks;
 mod clocks;
+pub mod compare;
 mod derived;
 mod job;
-mod network;
+
 mod replay;
 pub mod report;
 mod scope;
+mod setup;
 mod sites;
+mod transport;
 pub mod words;
 
 pub use derived::write_derived;

@@ -1,5 +1,6 @@
 //! The places that calls are made from, numbered, with the time spent at each.
 
+use crate::words::{SIZE_CLASSES, size_class};
 use foldhash::HashMap;
 use tracecap_schemas::Text;
 use tracecap_wire::Function;
@@ -14,9 +15,19 @@ pub struct Site {
     pub place: Text,
     pub calls: i64,
     pub time_ns: f64,
+    /// The time of calls that have a size, by its class.
+    pub by_size: [f64; SIZE_CLASSES],
 }
 
 impl Site {
+    pub fn sizes(&self) -> impl Iterator<Item = (String, f64)> {
+        self.by_size
+            .into_iter()
+            .enumerate()
+            .filter(|(_, ns)| *ns > 0.0)
+            .map(|(class, ns)| (size_class(class), ns))
+    }
+
     /// As `MPI_Allreduce at cg.f90:212`. An offset says little, so it keeps the caller's name.
     pub fn label(&self) -> String {
         match self.place.rsplit_once(" at ") {
@@ -48,6 +59,7 @@ impl Sites {
                 place: place.clone(),
                 calls: 0,
                 time_ns: 0.0,
+                by_size: [0.0; _],
             });
             self.all.len() as SiteId - 1
         })

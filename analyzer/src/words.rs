@@ -20,6 +20,24 @@ pub fn bytes(bytes: f64) -> String {
     scaled(bytes, &[(1.0, "B"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB"), (1e12, "TB")])
 }
 
+/// How many classes of sizes there are, each four times as wide as the one before.
+pub const SIZE_CLASSES: usize = 16;
+
+#[inline]
+pub fn size_index(bytes: i64) -> usize {
+    ((bytes.max(1) as u64).next_power_of_two().ilog2().div_ceil(2) as usize).min(SIZE_CLASSES - 1)
+}
+
+/// As `up to 64 KiB`.
+pub fn size_class(index: usize) -> String {
+    let limit = |index: usize| format!("{} {}", 1 << (2 * index % 10), ["B", "KiB", "MiB", "GiB"][index / 5]);
+    if index + 1 < SIZE_CLASSES {
+        format!("up to {}", limit(index))
+    } else {
+        format!("over {}", limit(index - 1))
+    }
+}
+
 pub fn percent(share: f64) -> String {
     let decimals = usize::from(share > 0.0 && share < 0.0095);
     format!("{:.decimals$}%", share * 100.0)
@@ -76,6 +94,8 @@ mod tests {
         let times = [0.0, 999.0, 1234.0, 999_900.0, 12.44e9, 90e9, 300e9, 7200e9].map(seconds);
         assert_eq!(times, ["0 ns", "999 ns", "1.23 us", "1.00 ms", "12.4 s", "90.0 s", "5.00 min", "2.00 h"]);
         assert_eq!([count(1, "rank"), count(1024, "process")], ["1 rank", "1,024 processes"]);
+        let classes = [0, 5, 65536, 65537, i64::MAX].map(|bytes| size_class(size_index(bytes)));
+        assert_eq!(classes, ["up to 1 B", "up to 16 B", "up to 64 KiB", "up to 256 KiB", "over 256 MiB"]);
         assert_eq!([ranks([7]), ranks([2, 1, 5])], ["rank 7", "ranks 1-2,5"]);
         assert_eq!(ranks((0..40).step_by(2)), "20 ranks (0,2,4,6,8,10,...)");
         assert_eq!([percent(0.002), percent(0.304), percent(0.0)], ["0.2%", "30%", "0%"]);

@@ -1,7 +1,9 @@
 //! Text for a terminal.
 
+mod comparison;
 mod report;
 
+pub use comparison::comparison;
 pub use report::report;
 
 use std::path::Path;

@@ -4,13 +4,13 @@ use super::{Page, shell_word};
 use itertools::Itertools;
 use std::path::Path;
 use tracecap_analyzer::Report;
-use tracecap_analyzer::report::{Carrier, Profile, State, Traffic};
+use tracecap_analyzer::report::{Profile, State, Traffic};
 use tracecap_analyzer::words::{self, bytes, count, percent};
 use tracecap_schemas::tables::Finding;
 
 const SHOWN_FINDINGS: usize = 5;
 
-fn seconds(s: f64) -> String {
+pub fn seconds(s: f64) -> String {
     words::seconds(s * 1e9)
 }
 
@@ -74,7 +74,7 @@ fn heading(page: &mut Page, report: &Report) {
     }
 }
 
-fn add_finding(page: &mut Page, number: usize, finding: &Finding, span_s: f64) {
+pub fn add_finding(page: &mut Page, number: usize, finding: &Finding, span_s: f64) {
     let cost = format!(
         "{} cost {} ({} of the run)",
         finding.cause,
@@ -103,15 +103,8 @@ fn overview(page: &mut Page, report: &Report) {
         }
     };
     if let Some(Profile { time, efficiency, hottest_functions, hottest_calls }) = &report.profile {
-        let parts = [
-            ("compute", time.compute),
-            ("waiting", time.waiting),
-            ("moving data", time.moving_data),
-            ("off the CPU", time.off_cpu),
-            ("start-up", time.start_up),
-        ];
-        let shown = parts.iter().filter(|(_, share)| *share >= 0.0005);
-        row("Time", shown.map(|(name, share)| format!("{name} {}", percent(*share))).join(", "));
+        let shown = time.parts().into_iter().filter(|(_, share)| *share >= 0.0005);
+        row("Time", shown.map(|(name, share)| format!("{name} {}", percent(share))).join(", "));
         if let Some(efficiency) = efficiency.as_ref().filter(|_| report.run.ranks > 0) {
             let [all, balance, talk] =
                 [efficiency.parallel, efficiency.load_balance, efficiency.communication].map(percent);
@@ -149,6 +142,7 @@ fn overview(page: &mut Page, report: &Report) {
             ),
         );
     }
+    report.remarks.iter().for_each(|remark| row("Watch out", remark.clone()));
     row("Ruled out", report.ruled_out.join(", "));
     row("Not seen", report.not_seen.join("; "));
     row("Damaged", report.damage.iter().join("; "));
@@ -168,16 +162,6 @@ fn overview(page: &mut Page, report: &Report) {
 }
 
 fn network(traffic: &Traffic) -> String {
-    let carrier = |Carrier { transport, library, device }: &Carrier| {
-        let way = match (transport.as_str(), library) {
-            ("rdma", Some(library)) => library.clone(),
-            ("rdma", None) => "verbs".into(),
-            ("tcp", Some(library)) => format!("{library} on TCP"),
-            ("tcp", None) => "TCP".into(),
-            _ => transport.clone(),
-        };
-        device.as_ref().map_or(way.clone(), |device| format!("{way} over {device}"))
-    };
     let counted = |all, failed, noun| match (all, failed) {
         (0, _) => String::new(),
         (_, 0) => count(all, noun),
@@ -185,7 +169,7 @@ fn network(traffic: &Traffic) -> String {
     };
     let slowest = traffic.slowest_connect_s.map(|s| format!(", slowest {}", seconds(s))).unwrap_or_default();
     let parts = [
-        traffic.carriers.iter().map(carrier).join(", "),
+        traffic.carriers.iter().join(", "),
         counted(traffic.connections, traffic.failed_connections, "connection") + &slowest,
         counted(traffic.registrations, traffic.failed_registrations, "registration"),
         counted(traffic.multicast_joins, traffic.failed_multicast_joins, "multicast join"),

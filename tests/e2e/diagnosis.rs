@@ -42,6 +42,13 @@ fn eventually(lab: &Lab, perf: Perf, job: &str, expected: impl Fn(&Value) -> boo
 /// `expected` lists fields of the first finding, which must cost at least `least` of the run.
 #[track_caller]
 fn check(sample: &str, ranks: usize, least: f64, expected: impl Fn(Perf) -> Value) {
+    check_that(sample, ranks, least, |first, perf| {
+        expected(perf).as_object().unwrap().iter().all(|(field, value)| first[field] == *value)
+    });
+}
+
+#[track_caller]
+fn check_that(sample: &str, ranks: usize, least: f64, is_right: impl Fn(&Value, Perf) -> bool) {
     let lab = Lab::new();
     lab.build_with("cc", "tests/programs/without_perf.c");
     for (mpi, perf) in
@@ -49,9 +56,10 @@ fn check(sample: &str, ranks: usize, least: f64, expected: impl Fn(Perf) -> Valu
     {
         let job = mpi.run(ranks, &lab.build(mpi, &format!("samples/{sample}.c")));
         let report = eventually(&lab, perf, &job, |report| {
-            let first = &report["findings"][0];
-            expected(perf).as_object().unwrap().iter().all(|(field, value)| first[field] == *value)
-                && share(report, first) > least
+            // A failure may cost less than the noise around it.
+            let findings =
+                report["findings"].as_array().unwrap().iter().take(if least > 0.0 { 1 } else { usize::MAX });
+            findings.into_iter().any(|first| is_right(first, perf) && share(report, first) > least)
         });
         for finding in report["findings"].as_array().unwrap() {
             assert!(
@@ -111,6 +119,101 @@ fn the_end_of_a_chain_is_blamed() {
         3,
         0.4,
         |perf| json!({"cause": "load-imbalance", "ranks": [2], "culprit": sampled(perf, "assemble")}),
+    );
+}
+
+#[test]
+fn storage_is_named_by_file() {
+    let is_file = |first: &Value, name| {
+        first["cause"] == "io-wait" && first["culprit"].as_str().is_some_and(|file| file.ends_with(name))
+    };
+    check_that("io-wait", 2, 0.15, |first, _| {
+        is_file(first, "/checkpoint.dat") && first["ranks"] == json!([1])
+    });
+    check_that("file-lock", 2, 0.2, |first, _| {
+        is_file(first, "/input.lock") && first["summary"].to_string().contains("before MPI_Init")
+    });
+}
+
+#[test]
+fn major_faults_are_memory_pressure() {
+    check(
+        "memory-pressure",
+        2,
+        0.1,
+        |_| json!({"cause": "memory-pressure", "ranks": [1], "culprit": "major faults"}),
+    );
+}
+
+#[test]
+fn a_slow_lookup_is_named() {
+    check(
+        "name-resolution",
+        2,
+        0.2,
+        |_| json!({"cause": "name-resolution", "ranks": [1], "culprit": "licences.invalid."}),
+    );
+}
+
+#[test]
+fn a_transfer_that_waits_for_a_computing_peer_is_no_progress() {
+    check("no-progress", 2, 0.25, |_| json!({"cause": "no-progress", "ranks": [1]}));
+}
+
+#[test]
+fn a_long_queue_of_early_messages_names_its_sender() {
+    check(
+        "unexpected-messages",
+        2,
+        0.1,
+        |_| json!({"cause": "unexpected-messages", "ranks": [1], "culprit": "rank 0"}),
+    );
+}
+
+#[test]
+fn a_full_backlog_and_a_refusal_are_told_apart() {
+    check_that("connection-setup", 2, 0.2, |first, _| {
+        first["cause"] == "connection-setup" && first["summary"].to_string().contains("overflowed")
+    });
+    check_that("connection-failure", 2, 0.0, |first, _| {
+        first["cause"] == "connection-failure" && first["summary"].to_string().contains("10 connects")
+    });
+}
+
+#[test]
+fn compare_names_the_change_and_its_cost() {
+    let lab = Lab::new();
+    let job = Mpi::Mpich.run(2, &lab.build(Mpi::Mpich, "samples/cpu-contention.c"));
+    for (name, setting, twin) in
+        [("good", "", "healthy"), ("again", "", "healthy"), ("bad", "UCX_RNDV_THRESH=4096", "")]
+    {
+        eventually(&lab, Perf::Allowed, &format!("env {setting} {job} {twin}"), |report| {
+            report["findings"].as_array().unwrap().iter().any(|finding| share(report, finding) > 0.05)
+                == twin.is_empty()
+        });
+        std::fs::rename(lab.path("run"), lab.path(name)).unwrap();
+    }
+    let compared = lab.json("tracecap compare good again bad --format json");
+    let changes = compared["changes"].as_array().unwrap();
+    assert_eq!(changes[0], json!({"name": "UCX_RNDV_THRESH", "base": null, "other": "4096"}), "{compared:#}");
+    assert_eq!(
+        (changes.len(), &changes[1]["name"], &compared["repeats"]),
+        (2, &json!("command"), &json!(1)),
+        "{compared:#}"
+    );
+    assert_eq!(
+        (&compared["findings"][0]["culprit"], &compared["wall"]["within_noise"]),
+        (&json!("indexer"), &json!(false))
+    );
+    assert_eq!(compared["by_size"][0]["name"], "MPI_Allreduce, up to 16 B");
+    let same = lab.json("tracecap compare good good --format json");
+    assert_eq!(
+        (&same["changes"], &same["findings"], &same["wall"]["within_noise"]),
+        (&json!([]), &json!([]), &json!(true))
+    );
+    assert!(
+        text(&succeed(&mut lab.command("tracecap compare good bad")).stdout)
+            .contains("UCX_RNDV_THRESH: (none) -> 4096")
     );
 }
 

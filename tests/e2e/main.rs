@@ -7,6 +7,7 @@ mod applications;
 mod calls;
 mod diagnosis;
 mod errors;
+mod guest;
 mod hosts;
 mod manual;
 mod rdma;

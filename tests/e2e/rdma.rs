@@ -105,9 +105,10 @@ fn rdma_cm_programs() {
         assert!(lab.number("SELECT max(sends) FROM devices") >= 50);
 
         turn_to(&lab, &format!("refused-{device}"));
+        let error = if device == "siw0" { "ECONNREFUSED" } else { "REJECTED" };
         assert_eq!(
             lab.sql("SELECT error, established_ns FROM connections"),
-            [json!({"error": "REJECTED", "established_ns": null})]
+            [json!({"error": error, "established_ns": null})]
         );
     }
     turn_to(&lab, "mckey");
@@ -243,12 +244,12 @@ fn mpi_over_ucx_and_libfabric() {
         );
         let ends = lab.number(&format!("SELECT count(*) {connected}"));
         assert_eq!(ends, listed(&["type RC", "state RTS", "pid"]), "{name}: {printed}");
+        assert!(lab.number(&format!("SELECT count(*) {connected} AND peer_rank = 1 - rank")) >= 2, "{name}");
         assert!(
-            lab.number(&format!(
-                "SELECT count(*) {connected} AND peer_rank = 1 - rank AND mpi_function IS NOT NULL"
-            )) >= 2,
+            lab.number("SELECT count(*) FROM registrations WHERE mpi_function = 'MPI_Sendrecv_replace'") > 0,
             "{name}"
         );
+        assert_eq!(lab.report()["network"]["failed_connections"], 0, "{name}");
     }
 }
 

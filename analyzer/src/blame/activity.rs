@@ -1,20 +1,59 @@
 //! What the scheduler and the sampler saw of each thread.
 
 use super::origins::{FunctionId, OriginId, Origins};
-use crate::causes::{self, MIGRATION};
+use crate::causes::{self, CAUSES, Hold, MIGRATION, Stretch, UNEXPLAINED};
 use crate::job::{Job, ProcessId};
 use crate::scope::Focus;
 use foldhash::HashMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Range;
 use tracecap_schemas::tables::{self, Migration, OffCpu};
 use tracecap_schemas::{Archive, Text};
 
-/// Time off the CPU.
+/// Time off the CPU, or in a call that a cause is to blame for.
 pub struct Spell {
     pub from: i64,
     pub to: i64,
     /// None where the thread slept by its own choice.
     pub origin: Option<OriginId>,
+    /// Whether it went on in the background, and so held the thread only inside MPI calls.
+    pub only_in_calls: bool,
+}
+
+impl Spell {
+    pub fn new(span: Range<i64>, origin: Option<OriginId>) -> Self {
+        Self { from: span.start, to: span.end, origin, only_in_calls: false }
+    }
+
+    /// Whether it holds the thread whatever that is doing.
+    pub fn holds(&self) -> bool {
+        self.origin.is_some() && !self.only_in_calls
+    }
+}
+
+/// Lays spells over each other. Where they overlap, the one of the highest layer shows.
+fn flatten(mut spells: Vec<Spell>, layer: impl Fn(&Spell) -> u8) -> Vec<Spell> {
+    spells.retain(|spell| spell.from < spell.to);
+    spells.sort_by_key(|spell| spell.from);
+    let (mut flat, mut open) = (Vec::with_capacity(spells.len()), BinaryHeap::new());
+    let (mut next, mut now) = (0, i64::MIN);
+    while next < spells.len() || !open.is_empty() {
+        now = if open.is_empty() { spells[next].from } else { now };
+        while let Some(spell) = spells.get(next).filter(|spell| spell.from <= now) {
+            open.push((layer(spell), Reverse(next)));
+            next += 1;
+        }
+        let Some(top) = open.peek().map(|(_, Reverse(index))| &spells[*index]) else { continue };
+        let until = spells.get(next).map_or(top.to, |coming| coming.from.min(top.to));
+        if until > now {
+            flat.push(Spell { from: std::mem::replace(&mut now, until), to: until, ..*top });
+        }
+        if top.to <= now {
+            open.pop();
+        }
+    }
+    flat
 }
 
 pub struct Sample {
@@ -88,8 +127,9 @@ impl Activities {
         archive.each().for_each(|row: OffCpu| {
             let Some(process) = job.id(row.process) else { return };
             let (from, to) = (job.time(process, row.start_ns), job.time(process, row.end_ns()));
-            let origin = causes::claim(&row).map(|(cause, detail)| origins.id(process, cause, detail));
-            threads.entry((process, row.tid)).or_default().spells.push(Spell { from, to, origin });
+            let origin =
+                causes::claim(&job[process], &row).map(|(cause, detail)| origins.id(process, cause, detail));
+            threads.entry((process, row.tid)).or_default().spells.push(Spell::new(from..to, origin));
             if let Some(origin) = origin.map(|id| &mut origins[id]).filter(|_| focus.overlap(from, to) > 0.0)
             {
                 origin.times += if origin.cause == MIGRATION { 0 } else { row.switches.into() };
@@ -109,6 +149,34 @@ impl Activities {
                 origins[origin].cpus.extend([row.from_cpu, row.to_cpu]);
             }
         });
+        threads.values_mut().for_each(|activity| activity.spells.sort_by_key(|spell| spell.from));
+        let mut laid_over = Vec::new();
+        for (cause, stretches) in CAUSES.iter().map(|cause| (cause.stretches)(job)).enumerate() {
+            for Stretch { process, tid, span, detail, hold } in stretches {
+                let origin = origins.id(process, cause, detail);
+                origins[origin].times += i64::from(focus.overlap(span.start, span.end) > 0.0);
+                let activity = threads.entry((process, tid)).or_default();
+                let asleep = activity
+                    .spells(span.clone())
+                    .filter(|spell| hold == Hold::InCallsOrAsleep && spell.origin.is_none());
+                laid_over
+                    .extend(asleep.map(|spell| ((process, tid), Spell { origin: Some(origin), ..spell })));
+                laid_over.push((
+                    (process, tid),
+                    Spell { only_in_calls: hold != Hold::Always, ..Spell::new(span, Some(origin)) },
+                ));
+            }
+        }
+        laid_over
+            .into_iter()
+            .for_each(|(thread, spell)| threads.entry(thread).or_default().spells.push(spell));
+        // What a thread is blocked in says more than that it is blocked, and what holds it more than what may.
+        let layer = |spell: &Spell| match spell.origin.map(|origin| origins[origin].cause) {
+            None => 0,
+            Some(UNEXPLAINED) => 1,
+            _ if spell.only_in_calls => 2,
+            _ => 3,
+        };
         let mut ids = HashMap::default();
         archive.each().for_each(|row: tables::Sample| {
             let Some(process) = job.id(row.process) else { return };
@@ -125,14 +193,7 @@ impl Activities {
         for activity in threads.values_mut() {
             activity.samples.sort_by_key(|sample| sample.at);
             activity.migrations.sort_unstable();
-            activity.spells.sort_by_key(|spell| spell.from);
-            // Rows that sum short spells are only roughly placed.
-            let mut end = i64::MIN;
-            activity.spells.retain_mut(|spell| {
-                spell.from = spell.from.max(end);
-                end = end.max(spell.to);
-                spell.from < spell.to
-            });
+            activity.spells = flatten(std::mem::take(&mut activity.spells), layer);
         }
         Self { threads, functions }
     }

@@ -10,17 +10,18 @@ pub mod origins;
 mod path;
 mod per_cause;
 mod thread;
+mod transfer;
 mod verdict;
 mod waits;
 mod warmth;
 
-pub use needs::{Need, Needs, WaitKind};
+pub use needs::{Need, Needs, OpenRequest, WaitKind};
 pub use path::Position;
 pub use per_cause::PerCause;
 pub use thread::Times;
 pub use verdict::Verdict;
 
-use crate::causes::{CAUSES, MIGRATION, OWN_WORK, Relief, UNEXPLAINED};
+use crate::causes::{CAUSES, LEVELLED, MIGRATION, OWN_WORK};
 use crate::derived::Sink;
 use crate::job::{Job, ProcessId};
 use crate::replay::{Phase, Step, ThreadId};
@@ -34,6 +35,7 @@ use std::ops::Range;
 use thread::{InCalls, Thread};
 use tracecap_schemas::Archive;
 use tracecap_schemas::tables::Stall;
+use transfer::Leaving;
 use waits::Wait;
 
 /// A shorter wait is a part of moving the data.
@@ -41,15 +43,8 @@ const MIN_WAIT_NS: i64 = 1_000;
 /// A collective may hold a member for this long with nobody late.
 const LIBRARY_NS: i64 = 20_000;
 
-/// A transfer that is slower than this may have waited for a partner that had lost its CPU.
-fn brisk_ns(bytes: i64) -> f64 {
-    LIBRARY_NS as f64 + bytes as f64 / 10.0
-}
-
-/// A transfer that is slower than this is slow on any cluster's network.
-fn tolerable_ns(bytes: i64) -> f64 {
-    500_000.0 + bytes as f64 * 20.0
-}
+/// A stay outside MPI that is shorter than this holds up no transfer for long.
+const LONG_GAP_NS: i64 = 100_000;
 
 pub struct Blame<'a> {
     job: &'a Job,
@@ -59,6 +54,8 @@ pub struct Blame<'a> {
     /// Those of threads that have made no call yet.
     activities: Activities,
     in_calls: Vec<InCalls>,
+    /// For each launch, how much sooner `MPI_Init` would have returned without each cause.
+    start_up: Vec<PerCause>,
     legs: Legs,
     origins: Origins,
 }
@@ -67,6 +64,7 @@ impl<'a> Blame<'a> {
     pub fn new(archive: &Archive, job: &'a Job, focus: &'a Focus) -> Self {
         let mut origins = Origins::default();
         let activities = Activities::load(archive, job, focus, &mut origins);
+        let start_up = start_up(job, focus, &activities, &mut origins);
         let (in_calls, legs) = (vec![InCalls::default(); job.launches.len()], Legs::new(job.processes.len()));
         Self {
             job,
@@ -75,6 +73,7 @@ impl<'a> Blame<'a> {
             thread_ids: HashMap::default(),
             activities,
             in_calls,
+            start_up,
             legs,
             origins,
         }
@@ -90,6 +89,8 @@ impl<'a> Blame<'a> {
                 warmth: Default::default(),
                 last_site: None,
                 steps: 0,
+                last_long_gap: 0..0,
+                queue: None,
                 running: span,
                 in_calls: 0.0,
                 times: Times::default(),
@@ -105,13 +106,18 @@ impl<'a> Blame<'a> {
     }
 
     pub fn off_cpu_ns(&self, thread: ThreadId, span: Range<i64>) -> i64 {
-        self.threads[thread as usize].activity.spells(span).map(|spell| spell.to - spell.from).sum()
+        self.threads[thread as usize]
+            .activity
+            .spells(span)
+            .filter(|spell| !spell.only_in_calls)
+            .map(|spell| spell.to - spell.from)
+            .sum()
     }
 
     /// Time off the CPU that the thread did not choose.
     fn held_ns(&self, thread: ThreadId, span: Range<i64>) -> i64 {
         let spells = self.threads[thread as usize].activity.spells(span);
-        spells.filter(|spell| spell.origin.is_some()).map(|spell| spell.to - spell.from).sum()
+        spells.filter(Spell::holds).map(|spell| spell.to - spell.from).sum()
     }
 
     #[inline]
@@ -135,7 +141,10 @@ impl<'a> Blame<'a> {
         let thread = &mut self.threads[id as usize];
         let start = thread.position.at.min(end);
         let (mut held, mut asleep, mut held_in_focus) = (0, 0, 0.0);
-        for spell in thread.activity.next_spells(start..end) {
+        if end - start >= LONG_GAP_NS {
+            thread.last_long_gap = start..end;
+        }
+        for spell in thread.activity.next_spells(start..end).filter(|spell| !spell.only_in_calls) {
             if spell.origin.is_some() {
                 held += spell.to - spell.from;
                 held_in_focus += self.focus.overlap(spell.from, spell.to);
@@ -153,7 +162,7 @@ impl<'a> Blame<'a> {
                 let origin = Some(self.origins.id(thread.process, MIGRATION, None));
                 hold(
                     &mut thread.position,
-                    &Spell { from: end - refill, to: end, origin },
+                    &Spell::new(end - refill..end, origin),
                     &mut self.origins,
                     self.focus,
                 );
@@ -189,9 +198,10 @@ impl<'a> Blame<'a> {
         if most < MIN_WAIT_NS as f64 {
             return;
         }
-        let beyond = (late.spent - late.levelled) - (peer.spent - peer.levelled);
-        for cause in (0..CAUSES.len()).filter(|&cause| CAUSES[cause].relief == Relief::Level) {
-            let gain = beyond[cause].clamp(0.0, most);
+        for cause in 0..LEVELLED {
+            let beyond =
+                (late.spent[cause] - late.levelled[cause]) - (peer.spent[cause] - peer.levelled[cause]);
+            let gain = beyond.clamp(0.0, most);
             late.levelled[cause] += gain;
             late.ahead[cause] += self.focus.overlap(late.at - gain as i64, late.at);
         }
@@ -222,7 +232,7 @@ impl<'a> Blame<'a> {
         let position = &mut self.threads[id as usize].position;
         (position.at, position.ahead) = (ready, PerCause::splat(ready as f64) - shifted);
         match step.phase {
-            Phase::Running => waiting += self.transfer(id, step, needs, sites, stalls),
+            Phase::Running => waiting += self.transfer(Leaving { thread: id, step, needs, sites }, stalls),
             Phase::Unfinished => waiting = self.focus.overlap(step.start, step.end),
             Phase::Init | Phase::Finalize => {}
         }
@@ -233,7 +243,10 @@ impl<'a> Blame<'a> {
             thread.in_calls += (step.end - step.start) as f64;
         }
         match step.phase {
-            Phase::Init => thread.running.start = step.end,
+            Phase::Init => {
+                (thread.running.start, thread.position.ahead) =
+                    (step.end, self.start_up[self.job.launch_index(thread.process)])
+            }
             Phase::Finalize => thread.running.end = ready,
             _ => thread.times.moving += self.focus.overlap(step.start, step.end) - waiting,
         }
@@ -249,43 +262,30 @@ impl<'a> Blame<'a> {
         let least = if matches!(need.kind, WaitKind::Collective) { LIBRARY_NS } else { MIN_WAIT_NS };
         length >= least && 2 * self.held_ns(id, since..need.position.at) < length
     }
+}
 
-    /// Moves a thread through the rest of a call once all have come. Returns how much of that was waiting.
-    #[inline]
-    fn transfer(
-        &mut self,
-        id: ThreadId,
-        step: &Step,
-        needs: &Needs,
-        sites: &Sites,
-        stalls: &mut Sink<Stall>,
-    ) -> f64 {
-        let thread = &mut self.threads[id as usize];
-        let tail = thread.position.at..step.end;
-        let (mut rest, mut waiting) = ((tail.end - tail.start) as f64, 0.0);
-        for spell in thread.activity.next_spells(tail.clone()) {
-            if spell.origin.is_none() {
-                rest -= if step.polled { (spell.to - spell.from) as f64 } else { 0.0 };
-                continue;
+/// No rank leaves `MPI_Init` before all are in it, so the one that a cause held longest holds them all.
+fn start_up(job: &Job, focus: &Focus, activities: &Activities, origins: &mut Origins) -> Vec<PerCause> {
+    let mut gains = vec![PerCause::default(); job.launches.len()];
+    for process in job.process_ids() {
+        let (Some(activity), Some(end)) =
+            (activities.threads.get(&(process, job[process].pid)), job[process].initialised_ns)
+        else {
+            continue;
+        };
+        let mut position = Position::default();
+        for spell in activity.spells(i64::MIN..job.time(process, end)) {
+            if let Some(origin) =
+                spell.origin.filter(|&origin| CAUSES[origins[origin].cause].counts_at_start_up)
+            {
+                origins[origin].start_up_ns += focus.overlap(spell.from, spell.to);
+                hold(&mut position, &spell, origins, focus);
             }
-            hold(&mut thread.position, &spell, &mut self.origins, self.focus);
-            rest -= (spell.to - spell.from) as f64;
-            thread.times.held += self.focus.overlap(spell.from, spell.to);
-            thread.times.moving -= self.focus.overlap(spell.from, spell.to);
         }
-        if rest > brisk_ns(needs.bytes) {
-            let partners = needs.partners.iter().filter(|&&partner| partner != id);
-            let held = partners.map(|&partner| (self.held_ns(partner, tail.clone()), partner)).max();
-            if let Some((held @ 1.., partner)) = held {
-                let ns = (held as f64).min(rest - brisk_ns(needs.bytes));
-                waiting = self.wait_for_held(id, partner, ns, step, needs, sites, stalls);
-                rest -= ns;
-            }
-            self.threads[id as usize].position.spent[UNEXPLAINED] +=
-                (rest - tolerable_ns(needs.bytes)).max(0.0);
-        }
-        waiting
+        let launch = &mut gains[job.launch_index(process)];
+        *launch = launch.max(position.ahead);
     }
+    gains
 }
 
 /// Puts a spell that a cause is to blame for on a path.
@@ -294,7 +294,7 @@ fn hold(position: &mut Position, spell: &Spell, origins: &mut Origins, focus: &F
     if let Some(origin) = spell.origin.map(|id| &mut origins[id]) {
         origin.add_own(focus, spell.from, spell.to);
         position.spent[origin.cause] += (spell.to - spell.from) as f64;
-        if CAUSES[origin.cause].relief == Relief::Remove {
+        if origin.cause >= LEVELLED {
             position.ahead[origin.cause] += focus.overlap(spell.from, spell.to);
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{PerCause, Position};
 use crate::replay::{Step, ThreadId};
+use crate::sites::SiteId;
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +29,14 @@ pub struct Need<'a> {
     pub kind: WaitKind,
 }
 
+/// A partner's end of a message, which was still open during the step.
+pub struct OpenRequest {
+    pub thread: ThreadId,
+    pub site: SiteId,
+    pub bytes: i64,
+    pub until: i64,
+}
+
 pub struct Needs<'a> {
     end: i64,
     /// The latest entry that the standard makes it wait for.
@@ -38,6 +47,7 @@ pub struct Needs<'a> {
     pub shifted: PerCause,
     /// The threads whose loss of the CPU would slow the transfer.
     pub partners: SmallVec<[ThreadId; 4]>,
+    pub open: SmallVec<[OpenRequest; 2]>,
     pub bytes: i64,
 }
 
@@ -45,7 +55,15 @@ impl<'a> Needs<'a> {
     #[inline]
     pub fn new(step: &Step) -> Self {
         let (shifted, partners) = (PerCause::splat(f64::MIN), SmallVec::new());
-        Self { end: step.end, required: None, suspected: None, shifted, partners, bytes: step.bytes }
+        Self {
+            end: step.end,
+            required: None,
+            suspected: None,
+            shifted,
+            partners,
+            open: SmallVec::new(),
+            bytes: step.bytes,
+        }
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Where waiting comes from: a cause in one process, and all that has been charged to it.
 
+use crate::causes::LEVELLED;
 use crate::job::ProcessId;
 use crate::scope::Focus;
 use crate::sites::SiteId;
@@ -23,6 +24,10 @@ pub struct Origin {
     /// How long, and how often, it held up its own process.
     pub own_ns: f64,
     pub times: i64,
+    /// The part of that before `MPI_Init` had returned.
+    pub start_up_ns: f64,
+    /// The longest queue that it had to search.
+    pub most: u32,
     /// Its longest spell off the CPU, and the CPUs of them all.
     pub longest: Option<OffCpu>,
     pub cpus: BTreeSet<i32>,
@@ -55,17 +60,25 @@ pub fn spread(timeline: &mut [f32; BUCKETS], focus: &Focus, from: i64, to: i64, 
 pub struct Origins {
     pub all: Vec<Origin>,
     ids: HashMap<(ProcessId, usize, Option<Text>), OriginId>,
+    /// The one of each process and cause that was asked for last.
+    latest: HashMap<(ProcessId, usize), OriginId>,
 }
 
 impl Origins {
+    pub fn latest(&self, process: ProcessId, cause: usize) -> Option<OriginId> {
+        self.latest.get(&(process, cause)).copied()
+    }
+
     pub fn id(&mut self, process: ProcessId, cause: usize, detail: Option<Text>) -> OriginId {
-        *self.ids.entry((process, cause, detail)).or_insert_with_key(|(.., detail)| {
+        let id = *self.ids.entry((process, cause, detail)).or_insert_with_key(|(.., detail)| {
             self.all.push(Origin {
                 process,
                 cause,
                 detail: detail.clone(),
                 own_ns: 0.0,
                 times: 0,
+                start_up_ns: 0.0,
+                most: 0,
                 longest: None,
                 cpus: BTreeSet::new(),
                 wait_ns: 0.0,
@@ -76,7 +89,11 @@ impl Origins {
                 wait_timeline: [0.0; BUCKETS],
             });
             self.all.len() as OriginId - 1
-        })
+        });
+        if cause >= LEVELLED {
+            self.latest.insert((process, cause), id);
+        }
+        id
     }
 }
 

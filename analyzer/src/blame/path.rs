@@ -10,6 +10,8 @@
 //! ```
 
 use super::PerCause;
+use super::origins::OriginId;
+use crate::causes::LEVELLED;
 use crate::replay::ThreadId;
 use smallvec::SmallVec;
 
@@ -27,7 +29,9 @@ pub struct Position {
     /// The whole path's time by cause. The rest of it is start-up and moving data.
     pub spent: PerCause,
     /// How much of that the what-if has already taken off.
-    pub levelled: PerCause,
+    pub levelled: [f64; LEVELLED],
+    /// What the time on this thread is due to, where the path only passes through it.
+    pub via: Option<OriginId>,
     /// How much earlier the thread would be here without each cause.
     pub ahead: PerCause,
 }
@@ -51,6 +55,7 @@ impl Position {
             previous: self.previous,
             spent: self.spent,
             levelled: self.levelled,
+            via: self.via,
         }
     }
 }
@@ -64,12 +69,17 @@ pub struct Leg {
     previous: u64,
     /// Stored, the path's time up to `to`. From [`Legs::fork`], this leg's own.
     pub spent: PerCause,
-    pub levelled: PerCause,
+    levelled: [f64; LEVELLED],
+    pub via: Option<OriginId>,
 }
 
 impl Leg {
     fn less(self, before: &Self) -> Self {
-        Self { spent: self.spent - before.spent, levelled: self.levelled - before.levelled, ..self }
+        Self {
+            spent: self.spent - before.spent,
+            levelled: std::array::from_fn(|cause| self.levelled[cause] - before.levelled[cause]),
+            ..self
+        }
     }
 }
 
@@ -77,12 +87,11 @@ impl Fork {
     /// The late leg to blame for `excess` of a cause: the one that was found to be ahead of its peers in it, or
     /// else the one with the most.
     pub fn culprit(&self, cause: usize, excess: f64) -> Option<&Leg> {
-        let most = |amount: fn(&Leg) -> &PerCause| {
-            self.late.iter().rev().max_by(|a, b| amount(a)[cause].total_cmp(&amount(b)[cause]))
+        let most = |amount: &dyn Fn(&Leg) -> f64| {
+            self.late.iter().rev().max_by(|a, b| amount(a).total_cmp(&amount(b)))
         };
-        most(|leg| &leg.levelled)
-            .filter(|leg| 4.0 * leg.levelled[cause] >= excess)
-            .or_else(|| most(|leg| &leg.spent))
+        let levelled = |leg: &Leg| leg.levelled.get(cause).copied().unwrap_or(0.0);
+        most(&levelled).filter(|leg| 4.0 * levelled(leg) >= excess).or_else(|| most(&|leg| leg.spent[cause]))
     }
 }
 
@@ -117,7 +126,7 @@ impl Legs {
         self.added += 1;
         let slot = self.added as usize & (self.ring.len() - 1);
         self.ring[slot] = from.leg();
-        Position { thread, since: from.at, previous: self.added, ..*from }
+        Position { thread, since: from.at, previous: self.added, via: None, ..*from }
     }
 
     pub fn fork(&self, late: &Position, early: &Position) -> Fork {

@@ -24,6 +24,10 @@ pub struct Thread {
     pub warmth: Warmth,
     pub last_site: Option<SiteId>,
     pub steps: u64,
+    /// Its last long stay outside MPI.
+    pub last_long_gap: Range<i64>,
+    /// The length and last sender of a long queue that its current call searches.
+    pub queue: Option<(u32, i32)>,
     /// From the end of `MPI_Init` to the start of `MPI_Finalize`.
     pub running: Range<i64>,
     /// Its own part of [`InCalls::total`], up to its last call's end.

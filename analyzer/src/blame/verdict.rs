@@ -64,20 +64,30 @@ impl Blame<'_> {
         Verdict { gains, origins: self.origins.all, processes, functions }
     }
 
-    /// Launches that follow each other add their gains. Of those that overlap, the last to end decides.
+    /// A launch ends with its last rank. Launches that follow each other add their gains. How those that overlap depend
+    /// on each other is not known, so the largest gain among them counts, and an MPI job's helpers have none.
     fn gains(&self, leads: &[ThreadId]) -> PerCause {
-        let in_focus = self.job.process_ids().filter(|&process| self.focus.has(process));
+        let has_mpi = |process: ProcessId| self.job[process].mpi_library.is_some();
+        let any_mpi = self.job.process_ids().any(has_mpi);
         let ending = |process: ProcessId| {
             let position = &self.threads[leads[process as usize] as usize].position;
             (self.job.span(process), position.at, position.shifted())
         };
-        let stages = in_focus.map(ending).sorted_by_key(|(span, ..)| span.start).coalesce(|a, b| {
-            match b.0.start < a.0.end {
-                true => Ok((a.0.start..a.0.end.max(b.0.end), a.1.max(b.1), a.2.max(b.2))),
-                false => Err((a, b)),
-            }
+        let launches = self.job.launches.iter().filter_map(|launch| {
+            let members = launch
+                .processes
+                .clone()
+                .filter(|&process| self.focus.has(process) && has_mpi(process) == any_mpi);
+            let last = members
+                .map(ending)
+                .reduce(|a, b| (a.0.start.min(b.0.start)..a.0.end.max(b.0.end), a.1.max(b.1), a.2.max(b.2)));
+            last.map(|(span, end, shifted)| (span, PerCause::splat(end as f64) - shifted))
         });
-        stages
-            .fold(PerCause::default(), |sum, (_, end, shifted)| sum + (PerCause::splat(end as f64) - shifted))
+        let stages =
+            launches.sorted_by_key(|(span, _)| span.start).coalesce(|a, b| match b.0.start < a.0.end {
+                true => Ok((a.0.start..a.0.end.max(b.0.end), a.1.max(b.1))),
+                false => Err((a, b)),
+            });
+        stages.fold(PerCause::default(), |sum, (_, gain)| sum + gain)
     }
 }

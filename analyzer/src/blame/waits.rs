@@ -2,8 +2,8 @@
 
 use super::origins::{OriginId, spread};
 use super::path::{Fork, Leg};
-use super::{Blame, Need, Needs, PerCause, Position, WaitKind};
-use crate::causes::{CAUSES, OWN_WORK, Relief};
+use super::{Blame, Need, PerCause, Position};
+use crate::causes::{CAUSES, OWN_WORK};
 use crate::derived::Sink;
 use crate::replay::{Step, ThreadId};
 use crate::sites::Sites;
@@ -45,42 +45,7 @@ impl Blame<'_> {
         in_focus
     }
 
-    /// Charges `ns` of a slow transfer to what held a partner meanwhile, and puts that on the thread's path.
-    #[allow(clippy::too_many_arguments, reason = "they are those of the step being left")]
-    pub(super) fn wait_for_held(
-        &mut self,
-        id: ThreadId,
-        partner: ThreadId,
-        ns: f64,
-        step: &Step,
-        needs: &Needs,
-        sites: &Sites,
-        stalls: &mut Sink<Stall>,
-    ) -> f64 {
-        let own = self.threads[id as usize].position;
-        let spells = self.threads[partner as usize].activity.spells(own.at..step.end);
-        let longest = spells.filter(|spell| spell.origin.is_some()).max_by_key(|spell| spell.to - spell.from);
-        let Some(origin) = longest.and_then(|spell| spell.origin) else { return 0.0 };
-        let (cause, to) = (self.origins[origin].cause, own.at + ns as i64);
-
-        let mut detour = self.legs.hand_over(&own, partner);
-        detour.at = step.end;
-        detour.spent[cause] += ns;
-        if CAUSES[cause].relief == Relief::Remove {
-            detour.ahead[cause] += self.focus.overlap(own.at, to);
-        }
-        self.threads[id as usize].position = self.legs.hand_over(&detour, id);
-        let kind = needs.required.or(needs.suspected).map_or(WaitKind::Collective, |need| need.kind);
-        self.record(
-            &Wait { thread: id, step, need: Need { position: &detour, kind }, sites },
-            origin,
-            own.at,
-            to,
-            stalls,
-        )
-    }
-
-    /// The origin with the longest spell of a cause in a leg, or else its process's plain one.
+    /// The origin with the longest spell of a cause in a leg, or else its process's latest.
     fn origin_in(&mut self, leg: &Leg, cause: usize) -> OriginId {
         let thread = &self.threads[leg.thread as usize];
         let longest = (cause != OWN_WORK).then(|| {
@@ -88,10 +53,21 @@ impl Blame<'_> {
             let own = spells.filter(|spell| spell.origin.is_some_and(|id| self.origins[id].cause == cause));
             own.max_by_key(|spell| spell.to - spell.from)?.origin
         });
-        longest.flatten().unwrap_or_else(|| self.origins.id(thread.process, cause, None))
+        leg.via
+            .filter(|&via| self.origins[via].cause == cause)
+            .or(longest.flatten())
+            .or_else(|| self.origins.latest(thread.process, cause))
+            .unwrap_or_else(|| self.origins.id(thread.process, cause, None))
     }
 
-    fn record(&mut self, wait: &Wait, origin: OriginId, from: i64, to: i64, stalls: &mut Sink<Stall>) -> f64 {
+    pub(super) fn record(
+        &mut self,
+        wait: &Wait,
+        origin: OriginId,
+        from: i64,
+        to: i64,
+        stalls: &mut Sink<Stall>,
+    ) -> f64 {
         let rank_of = |thread: ThreadId| self.job[self.threads[thread as usize].process].rank;
         let origin = &mut self.origins[origin];
         stalls.push(|| Stall {

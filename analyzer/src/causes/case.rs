@@ -7,7 +7,7 @@ use crate::sites::Sites;
 use crate::words::{self, quoted, seconds};
 use itertools::Itertools;
 use tracecap_schemas::Text;
-use tracecap_schemas::tables::Process;
+use tracecap_schemas::tables::{OffCpu, Process};
 
 pub struct Case<'a> {
     pub job: &'a Job,
@@ -55,15 +55,22 @@ impl Case<'_> {
         if self.processes().nth(1).is_none() { one } else { many }
     }
 
-    /// As `Ranks 4-7 on n12`.
     pub fn who(&self) -> String {
-        let who = match self.ranks() {
-            ranks if ranks.is_empty() => {
-                words::numbered("PID", self.processes().map(|process| self.job[process].pid))
-            }
-            ranks => words::ranks(ranks),
-        };
-        format!("{} on {}", words::capitalised(&who), words::some_of(&self.hosts()))
+        who(self.job, &self.processes().collect_vec())
+    }
+
+    /// The worst origin's longest spell off the CPU.
+    pub fn longest_spell(&self) -> OffCpu {
+        self.origins[0].longest.clone().unwrap_or_default()
+    }
+
+    pub fn is_at_start_up(&self) -> bool {
+        2.0 * self.origins.iter().map(|origin| origin.start_up_ns).sum::<f64>() > self.own_ns()
+    }
+
+    /// As `storage (3 ms)`, for a cause that is ruled out.
+    pub fn cleared(&self, what: &str) -> Option<String> {
+        Some(if self.lost_ns < 1e3 { what.into() } else { format!("{what} ({})", seconds(self.lost_ns)) })
     }
 
     /// As `63 ranks waited for it in MPI_Allreduce at cg.f90:212.`
@@ -107,16 +114,27 @@ impl Case<'_> {
     }
 
     /// A query for its processes' spells that meet a condition, longest first.
-    pub fn spells_sql(&self, condition: &str) -> String {
+    pub fn spells_sql(&self, columns: &str, condition: &str) -> String {
         format!(
-            "SELECT rank, host, cpu, start_ns, duration_ns, taken_by, taken_by_pid FROM off_cpu \
+            "SELECT rank, host, start_ns, duration_ns, {columns} FROM off_cpu \
              WHERE {condition} AND {} ORDER BY duration_ns DESC",
             self.rows_of_processes()
         )
     }
 }
 
-fn among(column: &str, numbers: &[i32]) -> String {
+/// As `Ranks 4-7 on n12`.
+pub fn who(job: &Job, processes: &[ProcessId]) -> String {
+    let who = match processes.iter().filter_map(|&process| job[process].rank).collect_vec() {
+        ranks if ranks.is_empty() => {
+            words::numbered("PID", processes.iter().map(|&process| job[process].pid))
+        }
+        ranks => words::ranks(ranks),
+    };
+    format!("{} on {}", words::capitalised(&who), words::some_of(&job.host_names(processes.iter().copied())))
+}
+
+pub fn among(column: &str, numbers: &[i32]) -> String {
     match numbers {
         [] => format!("{column} IS NULL"),
         [only] => format!("{column} = {only}"),

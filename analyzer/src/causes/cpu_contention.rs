@@ -1,23 +1,23 @@
 //! A task outside the job took a rank's CPU.
 
 use super::launcher::Launcher;
-use super::{Case, Cause, Description, Relief};
+use super::{Case, Cause, Description};
 use crate::words::{count, numbered, quoted, seconds, some_of};
 use tracecap_schemas::tables::OffCpu;
 
 pub const CAUSE: Cause = Cause {
     name: "cpu-contention",
-    relief: Relief::Remove,
-    claims: |spell| *spell.reason == *OffCpu::PREEMPTED && spell.taken_by_process.is_none(),
+    claims: |_, spell| *spell.reason == *OffCpu::PREEMPTED && spell.taken_by_process.is_none(),
     detail: |spell| spell.taken_by.clone(),
-    subject: |origin, _| origin.detail.clone(),
     describe,
-    cleared: |case| Some(format!("other tasks ({})", seconds(case.lost_ns))),
+    cleared: |case| case.cleared("other tasks"),
+    counts_at_start_up: false,
+    ..Cause::BASE
 };
 
 fn describe(case: &Case) -> Description {
     let (process, hosts) = (case.process(), some_of(&case.hosts()));
-    let longest = case.origins[0].longest.clone().unwrap_or_default();
+    let longest = case.longest_spell();
     let taker = match (&case.subject, longest.taken_by_pid, &longest.taken_by_user) {
         (Some(name), Some(pid), Some(user)) => format!("{name} (pid {pid}, {user})"),
         (Some(name), ..) => name.to_string(),
@@ -55,7 +55,9 @@ fn describe(case: &Case) -> Description {
         ),
     };
     let taken_by = case.subject.as_ref().map_or("IS NULL".into(), |name| format!("= {}", quoted(name)));
-    let evidence_sql = case
-        .spells_sql(&format!("reason = 'preempted' AND taken_by_process IS NULL AND taken_by {taken_by}"));
+    let evidence_sql = case.spells_sql(
+        "cpu, taken_by, taken_by_pid",
+        &format!("reason = 'preempted' AND taken_by_process IS NULL AND taken_by {taken_by}"),
+    );
     Description { culprit: case.subject.clone(), summary, advice, admin_advice, evidence_sql }
 }

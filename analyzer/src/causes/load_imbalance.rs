@@ -1,19 +1,16 @@
 //! A rank's own work took longer than its peers'.
 
-use super::{Case, Cause, Description, Relief};
+use super::{Case, Cause, Description};
 use crate::blame::Verdict;
 use crate::blame::origins::Origin;
-use crate::words::seconds;
 use tracecap_schemas::Text;
 
 pub const CAUSE: Cause = Cause {
     name: "load-imbalance",
-    relief: Relief::Level,
-    claims: |_| false,
-    detail: |_| None,
     subject: function,
     describe,
-    cleared: |case| Some(format!("load imbalance ({})", seconds(case.lost_ns))),
+    cleared: |case| case.cleared("load imbalance"),
+    ..Cause::BASE
 };
 
 /// A function is named only where samples put at least this share of the extra time in it.

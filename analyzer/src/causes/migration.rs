@@ -1,22 +1,21 @@
 //! Moving between CPUs slowed a rank: the moves themselves, and the work on cold caches after them.
 
 use super::launcher::Launcher;
-use super::{Case, Cause, Description, Relief};
+use super::{Case, Cause, Description};
 use crate::words::{count, numbered, seconds};
 use tracecap_schemas::ranges;
 use tracecap_schemas::tables::OffCpu;
 
 pub const CAUSE: Cause = Cause {
     name: "migration",
-    relief: Relief::Remove,
-    claims: |spell| *spell.reason == *OffCpu::MIGRATING,
-    detail: |_| None,
-    subject: |_, _| None,
+    claims: |_, spell| *spell.reason == *OffCpu::MIGRATING,
     describe,
     cleared: |case| match case.times() {
         0 => Some("migrations (none)".into()),
         times => Some(format!("migrations ({times}, costing {})", seconds(case.lost_ns))),
     },
+    counts_at_start_up: false,
+    ..Cause::BASE
 };
 
 fn describe(case: &Case) -> Description {

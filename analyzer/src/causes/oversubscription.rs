@@ -1,7 +1,7 @@
 //! The job's own ranks or threads share a CPU.
 
 use super::launcher::Launcher;
-use super::{Case, Cause, Description, Relief};
+use super::{Case, Cause, Description};
 use crate::words::{count, numbered, seconds};
 use itertools::Itertools;
 use tracecap_schemas::ranges;
@@ -11,12 +11,12 @@ const OWN_THREADS: &str = "threads";
 
 pub const CAUSE: Cause = Cause {
     name: "oversubscription",
-    relief: Relief::Remove,
-    claims: |spell| *spell.reason == *OffCpu::PREEMPTED && spell.taken_by_process.is_some(),
+    claims: |_, spell| *spell.reason == *OffCpu::PREEMPTED && spell.taken_by_process.is_some(),
     detail: |spell| (spell.taken_by_process == Some(spell.process)).then(|| OWN_THREADS.into()),
-    subject: |origin, _| origin.detail.clone(),
     describe,
-    cleared: |case| Some(format!("shared CPUs ({})", seconds(case.lost_ns))),
+    cleared: |case| case.cleared("shared CPUs"),
+    counts_at_start_up: false,
+    ..Cause::BASE
 };
 
 fn describe(case: &Case) -> Description {
@@ -65,7 +65,10 @@ fn describe(case: &Case) -> Description {
         seconds(case.own_ns())
     );
     let whose = if case.subject.is_some() { "=" } else { "<>" };
-    let evidence_sql = case.spells_sql(&format!("reason = 'preempted' AND taken_by_process {whose} process"));
+    let evidence_sql = case.spells_sql(
+        "cpu, taken_by, taken_by_pid",
+        &format!("reason = 'preempted' AND taken_by_process {whose} process"),
+    );
     Description {
         culprit: Some(ranges::format(cpus).into()),
         summary,

@@ -1,20 +1,19 @@
 //! Lost time that the evidence does not explain: a call far slower than its size allows, or a thread that the
 //! kernel held.
 
-use super::{Case, Cause, Description, Relief};
+use super::{Case, Cause, Description};
 use crate::words::seconds;
 use tracecap_schemas::tables::OffCpu;
 
 pub const CAUSE: Cause = Cause {
     name: "unexplained",
-    relief: Relief::Level,
-    claims: |spell| {
+    claims: |_, spell| {
         *spell.reason == *OffCpu::BLOCKED && matches!(spell.state.as_deref(), Some("D" | "T" | "t"))
     },
     detail: |spell| spell.state.clone(),
-    subject: |origin, _| origin.detail.clone(),
     describe,
-    cleared: |_| None,
+    counts_at_start_up: false,
+    ..Cause::BASE
 };
 
 fn describe(case: &Case) -> Description {
@@ -23,7 +22,7 @@ fn describe(case: &Case) -> Description {
     let (summary, advice) = match case.subject.as_deref() {
         Some("D") => (
             format!("{who} {was} blocked in {} for {own}.", channel.map_or("the kernel", |channel| channel)),
-            "That is usually storage. Run the rank under `strace -f -T -y` to see the system call and the file.",
+            "Its system call was none on storage, or could not be read. Run the rank under `strace -f -T -y` to see it.",
         ),
         Some(_) => (
             format!("{who} {was} stopped by a signal or a debugger for {own}."),

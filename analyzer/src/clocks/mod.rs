@@ -8,7 +8,6 @@ mod fit;
 
 use crate::derived::Sinks;
 use crate::job::Job;
-use crate::network::Network;
 use crate::{Scope, replay};
 use evidence::{Evidence, Passage};
 use foldhash::HashMap;
@@ -72,7 +71,7 @@ fn estimate(archive: &Archive, job: &mut Job) -> Vec<ClockPiece> {
     let mut sinks = Sinks { evidence: Some(Evidence::new(job)), ..Sinks::default() };
     replay::run(archive, job, &Scope::everything(job), &mut sinks);
     let mut evidence = sinks.evidence.take().expect("it was put there above");
-    add_handshakes(&Network::load(archive), job, &mut evidence);
+    add_handshakes(job, &mut evidence);
 
     let (count, piece_ns) = (evidence.pieces, evidence.piece_ns);
     // Without evidence, a host keeps its own wall clock.
@@ -96,7 +95,7 @@ fn estimate(archive: &Archive, job: &mut Job) -> Vec<ClockPiece> {
 }
 
 /// A connection's request and its reply are messages too, also in a program without MPI.
-fn add_handshakes(network: &Network, job: &Job, evidence: &mut Evidence) {
+fn add_handshakes(job: &Job, evidence: &mut Evidence) {
     let hosts: HashMap<_, _> = job.clock_hosts.iter().zip(0..).collect();
     let mut add = |from: &Connection, sent: Option<i64>, to: &Connection, arrived: Option<i64>| {
         let time = |end: &Connection, ns: Option<i64>| Some(job.time(job.id(end.process)?, ns?));
@@ -106,7 +105,9 @@ fn add_handshakes(network: &Network, job: &Job, evidence: &mut Evidence) {
             evidence.add(a, b, Passage { sent, arrived });
         }
     };
-    for (active, passive) in network.pairs().filter(|(_, passive)| *passive.role == *Connection::ACCEPT) {
+    for (active, passive) in
+        job.transport.network.pairs().filter(|(_, passive)| *passive.role == *Connection::ACCEPT)
+    {
         if *active.transport == *Connection::RDMA_CM {
             add(active, active.requested_ns, passive, passive.requested_ns);
             add(passive, passive.accepted_ns, active, active.established_ns);

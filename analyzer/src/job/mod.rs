@@ -4,6 +4,7 @@ mod groups;
 
 pub use groups::{GroupId, Groups};
 
+use crate::transport::Transport;
 use foldhash::HashMap;
 use itertools::Itertools;
 use std::ops::Range;
@@ -34,6 +35,7 @@ pub struct Job {
     /// By launch, then rank.
     pub processes: Vec<Process>,
     pub launches: Vec<Launch>,
+    pub transport: Transport,
     /// The hosts that have processes. The first sets the time.
     pub clock_hosts: Vec<Text>,
     pub clock_pieces: Vec<ClockPiece>,
@@ -54,10 +56,11 @@ impl Job {
     pub fn load(archive: &Archive) -> Self {
         let hosts = archive.rows::<Host>();
         let mut processes = archive.rows::<Process>();
-        // A process that never initialised MPI shares its launcher's rank with the one that did.
-        processes.sort_by_key(|process| (process.launch.clone(), process.rank, process.mpi_known));
+        // A rank's helpers share its launch and its rank, and are no part of its world.
+        let world = |process: &Process| (process.launch.clone(), process.mpi_library.is_some());
+        processes.sort_by_key(|process| (world(process), process.rank));
         let (mut launches, mut launch_of) = (Vec::new(), Vec::new());
-        for members in processes.chunk_by(|a, b| a.launch == b.launch) {
+        for members in processes.chunk_by(|a, b| world(a) == world(b)) {
             let first = launch_of.len() as ProcessId;
             launch_of.extend(members.iter().map(|_| launches.len() as u32));
             launches.push(Launch {
@@ -79,6 +82,7 @@ impl Job {
             hosts,
             processes,
             launches,
+            transport: Transport::load(archive),
             clock_hosts,
             clock_pieces,
             clocks,

@@ -5,7 +5,7 @@ use super::messages::{End, Messages, RECEIVE, SEND};
 use super::rows::Rows;
 use super::step::{Channel, Intent, Occasion, Op, Step, ThreadId, Ticket, TicketId};
 use super::trust::Trust;
-use crate::blame::{Blame, Need, Needs, WaitKind};
+use crate::blame::{Blame, Need, Needs, OpenRequest, WaitKind};
 use crate::sites::Sites;
 use slab::Slab;
 use tracecap_wire::{Action, Pattern};
@@ -16,6 +16,8 @@ pub struct Matcher<'a> {
     pub rows: Rows<'a>,
     pub messages: Messages,
     pub gatherings: Gatherings,
+    /// For each process: how many messages have come before their receive, and who sent the last.
+    pub early: Vec<(u32, i32)>,
 }
 
 fn side(intent: &Intent) -> usize {
@@ -61,8 +63,21 @@ impl Matcher<'_> {
                 (Some(link), intent) => {
                     let message = &self.messages[link];
                     needs.bytes = needs.bytes.saturating_add(message.bytes.unwrap_or(0));
-                    let Some(End { position, .. }) = &message.ends[1 - side(&intent)] else { continue };
+                    let Some(End { position, site, released, completed, .. }) =
+                        &message.ends[1 - side(&intent)]
+                    else {
+                        continue;
+                    };
                     needs.partners.push(position.thread);
+                    let until = if *released { completed.unwrap_or(i64::MIN) } else { i64::MAX };
+                    if until > step.start {
+                        needs.open.push(OpenRequest {
+                            thread: position.thread,
+                            site: *site,
+                            bytes: message.bytes.unwrap_or(0),
+                            until,
+                        });
+                    }
                     match intent {
                         Intent::Send { synchronous: true, .. } => {
                             needs.require(Need { position, kind: WaitKind::LateReceiver });
@@ -117,8 +132,15 @@ impl Matcher<'_> {
         if let Some(waiter) = message.ends[1 - side].as_ref().and_then(|end| end.waiter) {
             self.blame.level_with_waiter(thread, waiter);
         }
+        let (length, sender) = &mut self.early[if side == SEND { peer } else { ticket.process } as usize];
         if side == SEND {
             message.bytes = ticket.bytes;
+            if message.ends[RECEIVE].is_none() {
+                (*length, *sender) = (*length + 1, channel.source);
+            }
+        } else {
+            self.blame.note_queue(thread, *length, *sender);
+            *length = length.saturating_sub(message.ends[SEND].is_some().into());
         }
         let position = self.blame.position(thread);
         message.ends[side] = Some(End {

@@ -60,6 +60,7 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         rows: Rows { job, groups, sinks, totals: Totals::default() },
         messages: Default::default(),
         gatherings: Default::default(),
+        early: vec![(0, 0); job.processes.len()],
     };
     let mut events = BinaryHeap::new();
     loop {
@@ -80,7 +81,7 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         }
     }
 
-    let Matcher { blame, trust, mut rows, messages, gatherings } = matcher;
+    let Matcher { blame, trust, mut rows, messages, gatherings, .. } = matcher;
     messages.leftovers().for_each(|message| rows.message(message, &script.sites));
     gatherings.all.iter().for_each(|(id, gathering)| rows.collective(id as u32, gathering, &script.sites));
     Replayed {

@@ -6,6 +6,7 @@ use crate::blame::Blame;
 use crate::job::{Groups, Job, ProcessId};
 use crate::scope::Focus;
 use crate::sites::{SiteId, Sites};
+use crate::words::size_index;
 use slab::Slab;
 use std::collections::VecDeque;
 use tracecap_schemas::calls::{Outcome, Window};
@@ -114,7 +115,9 @@ impl<'a> Script<'a> {
             self.calls += i64::from(call.calls);
         }
         if self.focus.has(process) {
-            totals.time_ns += self.focus.overlap(start, end);
+            let ns = self.focus.overlap(start, end);
+            totals.time_ns += ns;
+            call.bytes.into_iter().for_each(|bytes| totals.by_size[size_index(bytes)] += ns);
         }
         let mut ops = Default::default();
         if let Some((function, rank)) = totals.function.zip(self.job[process].rank) {

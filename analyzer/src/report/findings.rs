@@ -1,11 +1,13 @@
 //! Divides each cause's cost among its subjects, and makes findings of those that matter.
 
-use crate::blame::origins::{BUCKETS, Origin};
-use crate::causes::{CAUSES, Case};
+use crate::blame::origins::{BUCKETS, Origin, spread};
+use crate::causes::{CAUSES, Case, Description, UNEXPLAINED};
+use crate::checks::{CHECKS, Problem};
 use crate::job::Job;
 use crate::replay::Replayed;
 use crate::scope::Focus;
 use itertools::Itertools;
+use std::ops::Range;
 use tracecap_schemas::tables::Finding;
 
 /// A finding is listed from this share of the run, or from this many nanoseconds however long the run.
@@ -15,36 +17,52 @@ const LISTED_NS: f64 = 5e9;
 const NAMED_SHARE: f64 = 0.2;
 const TIMELINE_PARTS: usize = 20;
 
-/// The findings, worst first, and a phrase for each cause that has none.
-pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed) -> (Vec<Finding>, Vec<String>) {
-    let (mut findings, mut cleared) = (Vec::new(), Vec::new());
-    let Replayed { verdict, sites, .. } = replayed;
+#[derive(Default)]
+pub struct Judgement {
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    pub ruled_out: Vec<String>,
+    pub remarks: Vec<String>,
+}
+
+pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed) -> Judgement {
+    let (Replayed { verdict, sites, .. }, mut judged) = (replayed, Judgement::default());
+    let mut is_explained = false;
+    for check in CHECKS {
+        for problem in (check.examine)(job, verdict) {
+            is_explained |= problem.explains_slow_calls;
+            judged.findings.extend(of_problem(check.name, problem, job, focus));
+        }
+    }
     for (index, cause) in CAUSES.iter().enumerate() {
         let origins = verdict.origins.iter().filter(|origin| origin.cause == index).collect_vec();
         let lost_ns = verdict.gains[index].max(0.0);
         let case =
             |subject, origins, lost_ns| Case { job, verdict, sites, cause: index, subject, origins, lost_ns };
-        let before = findings.len();
+        let before = judged.findings.len();
         let subjects =
             shares(job, &origins, lost_ns).into_group_map_by(|(origin, _)| (cause.subject)(origin, verdict));
         for (subject, mut shares) in subjects {
             let lost_ns: f64 = shares.iter().map(|(_, ns)| ns).sum();
-            if lost_ns >= LISTED_NS.min(LISTED_SHARE * focus.length()) {
+            if lost_ns >= LISTED_NS.min(LISTED_SHARE * focus.length())
+                && !(is_explained && index == UNEXPLAINED && subject.is_none())
+            {
                 shares.sort_by(|a, b| b.1.total_cmp(&a.1));
                 let wait_ns = shares.iter().map(|(origin, _)| origin.wait_ns).sum();
                 let named = shares
                     .iter()
                     .filter(|(_, ns)| *ns >= NAMED_SHARE * shares[0].1)
                     .map(|(origin, _)| *origin);
-                findings.push(finding(&case(subject, named.collect(), lost_ns), wait_ns, focus));
+                judged.findings.push(of_case(&case(subject, named.collect(), lost_ns), wait_ns, focus));
             }
         }
-        if findings.len() == before {
-            cleared.extend((cause.cleared)(&case(None, origins, lost_ns)));
+        if judged.findings.len() == before {
+            judged.ruled_out.extend((cause.cleared)(&case(None, origins, lost_ns)));
+            judged.remarks.extend((cause.remark)(job));
         }
     }
-    findings.sort_by(|a, b| b.lost_s.total_cmp(&a.lost_s).then_with(|| a.summary.cmp(&b.summary)));
-    (findings, cleared)
+    judged.findings.sort_by(|a, b| b.lost_s.total_cmp(&a.lost_s).then_with(|| a.summary.cmp(&b.summary)));
+    judged
 }
 
 /// Each origin's part of `lost_ns`: first by the waiting that it caused, and the rest by its own lost time.
@@ -62,15 +80,59 @@ fn shares<'a>(job: &Job, origins: &[&'a Origin], lost_ns: f64) -> impl Iterator<
     })
 }
 
-fn finding(case: &Case, wait_ns: f64, focus: &Focus) -> Finding {
+fn of_case(case: &Case, wait_ns: f64, focus: &Focus) -> Finding {
     let cause = CAUSES[case.cause];
-    let description = (cause.describe)(case);
+    let mut description = (cause.describe)(case);
     let made_others_wait = wait_ns >= case.lost_ns / 10.0;
+    description.summary =
+        [description.summary].into_iter().chain(case.waiting().filter(|_| made_others_wait)).join(" ");
     let mut buckets = [0.0; BUCKETS];
     for origin in &case.origins {
         let timeline = if made_others_wait { &origin.wait_timeline } else { &origin.own_timeline };
-        buckets.iter_mut().zip(timeline).for_each(|(sum, ns)| *sum += f64::from(*ns));
+        buckets.iter_mut().zip(timeline).for_each(|(sum, ns)| *sum += ns);
     }
+    let (lost_s, wait_s) = (case.lost_ns / 1e9, wait_ns / 1e9);
+    Finding {
+        lost_s,
+        wait_s,
+        ranks: case.ranks(),
+        hosts: case.hosts(),
+        ..finding(cause.name, description, buckets, focus)
+    }
+}
+
+/// None where it lies outside the focus.
+fn of_problem(cause: &str, problem: Problem, job: &Job, focus: &Focus) -> Option<Finding> {
+    let Problem { mut spans, lost_ns, description, .. } = problem;
+    let length = |span: &Range<i64>| (span.end - span.start) as f64;
+    let whole: f64 = spans.iter().map(|(_, span)| length(span)).sum();
+    spans.retain(|(process, span)| {
+        focus.has(*process) && span.start <= focus.span.end && span.end >= focus.span.start
+    });
+    spans.sort_by_key(|(process, span)| (*process, span.start));
+    let (mut buckets, mut held) = ([0.0; BUCKETS], Vec::new());
+    for own in spans.chunk_by(|a, b| a.0 == b.0) {
+        let merged = own
+            .iter()
+            .map(|(_, span)| span.clone())
+            .coalesce(|a, b| if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) });
+        let merged =
+            merged.inspect(|span| spread(&mut buckets, focus, span.start, span.end, length(span).max(1.0)));
+        held.push(merged.map(|span| focus.overlap(span.start, span.end)).sum::<f64>());
+    }
+    let longest = held.iter().copied().reduce(f64::max)?;
+    let processes = || spans.iter().map(|(process, _)| *process);
+    Some(Finding {
+        lost_s: lost_ns.map_or(longest, |ns| ns * held.iter().sum::<f64>() / whole.max(1.0)) / 1e9,
+        ranks: processes().filter_map(|process| job[process].rank).sorted().dedup().collect(),
+        hosts: job.host_names(processes()),
+        ..finding(cause, description, buckets, focus)
+    })
+}
+
+/// A finding's words, and when it happened.
+fn finding(cause: &str, description: Description, buckets: [f32; BUCKETS], focus: &Focus) -> Finding {
+    let buckets = buckets.map(f64::from);
     let total: f64 = buckets.iter().sum();
     let passed = |share: f64| {
         let sums = buckets.iter().scan(0.0, |sum, ns| Some(std::mem::replace(sum, *sum + ns) + ns));
@@ -80,22 +142,15 @@ fn finding(case: &Case, wait_ns: f64, focus: &Focus) -> Finding {
     let parts = buckets.chunks(BUCKETS / TIMELINE_PARTS).map(|part| part.iter().sum::<f64>()).collect_vec();
     let largest = parts.iter().copied().fold(1.0, f64::max);
     Finding {
-        cause: cause.name.into(),
-        lost_s: case.lost_ns / 1e9,
-        wait_s: wait_ns / 1e9,
-        ranks: case.ranks(),
-        hosts: case.hosts(),
+        cause: cause.into(),
         culprit: description.culprit,
-        summary: [description.summary]
-            .into_iter()
-            .chain(case.waiting().filter(|_| made_others_wait))
-            .join(" ")
-            .into(),
+        summary: description.summary.into(),
         advice: description.advice.into(),
         admin_advice: description.admin_advice.map(Into::into),
         from_s: at_s(passed(0.05)),
         to_s: at_s((passed(0.95) + 1.0).min(BUCKETS as f64)),
         timeline: parts.iter().map(|ns| (ns / largest * 100.0).round() / 100.0).collect(),
         evidence_sql: description.evidence_sql.into(),
+        ..Finding::default()
     }
 }

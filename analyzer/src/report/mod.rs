@@ -13,6 +13,7 @@ pub use traffic::{Carrier, Traffic};
 use crate::job::Job;
 use crate::replay::Replayed;
 use crate::scope::Focus;
+use findings::Judgement;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracecap_schemas::tables::Finding;
@@ -81,6 +82,8 @@ pub struct Report {
     pub network: Traffic,
     /// For several hosts.
     pub clocks: Option<Clocks>,
+    /// What is amiss, though it cost too little for a finding.
+    pub remarks: Vec<String>,
     pub ruled_out: Vec<String>,
     pub not_seen: Vec<String>,
     pub damage: Vec<Damage>,
@@ -89,8 +92,9 @@ pub struct Report {
 
 impl Report {
     pub(crate) fn new(archive: &Archive, job: &Job, focus: &Focus, replayed: &Replayed) -> Self {
-        let (findings, mut ruled_out) = findings::judge(job, focus, replayed);
-        let network = Traffic::new(archive, job);
+        let Judgement { findings, mut ruled_out, mut remarks } = findings::judge(job, focus, replayed);
+        remarks.extend(crate::setup::odd_hosts(job));
+        let network = Traffic::new(job);
         let (not_seen, damage) = (gaps::not_seen(job, replayed, &network), archive.damage());
         let pieces = &job.clock_pieces;
         let is_whole = damage.is_empty()
@@ -129,6 +133,7 @@ impl Report {
                     early_messages: replayed.totals.early_messages,
                 }
             }),
+            remarks,
             ruled_out,
             not_seen,
             capture: Capture {
@@ -146,9 +151,11 @@ impl Report {
 }
 
 fn summary(archive: &Archive, job: &Job, replayed: &Replayed) -> Summary {
+    // An MPI job's helpers may end as they like.
+    let has_mpi = job.processes.iter().any(|process| process.mpi_library.is_some());
     let is_clean = job.run.end_ns.is_some()
         && job.hosts.iter().all(|host| host.finished)
-        && job.processes.iter().all(|process| process.clean_exit);
+        && job.processes.iter().all(|process| process.clean_exit || has_mpi && process.mpi_library.is_none());
     let ranks = job.processes.iter().filter_map(|row| Some((&row.launch, row.rank?)));
     Summary {
         name: archive.name.clone(),

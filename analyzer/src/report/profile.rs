@@ -14,12 +14,25 @@ const HOTTEST: usize = 10;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TimeSplit {
     pub compute: f64,
-    /// Preempted, migrating or held by the kernel, other than while waiting.
-    pub off_cpu: f64,
+    /// Taken from a rank by a cause such as preemption, storage or connecting, other than while it waited anyway.
+    pub held_up: f64,
     pub waiting: f64,
     pub moving_data: f64,
     /// Before the end of `MPI_Init`, and after all have come to `MPI_Finalize`.
     pub start_up: f64,
+}
+
+impl TimeSplit {
+    pub fn parts(&self) -> [(&'static str, f64); 5] {
+        let Self { compute, held_up, waiting, moving_data, start_up } = *self;
+        [
+            ("compute", compute),
+            ("waiting", waiting),
+            ("moving data", moving_data),
+            ("held up", held_up),
+            ("start-up", start_up),
+        ]
+    }
 }
 
 /// Between `MPI_Init` and `MPI_Finalize`.
@@ -100,7 +113,7 @@ impl Profile {
         Some(Self {
             time: TimeSplit {
                 compute: compute / total,
-                off_cpu: held / total,
+                held_up: held / total,
                 waiting: waiting / total,
                 moving_data: moving / total,
                 start_up: 1.0 - busy / total,

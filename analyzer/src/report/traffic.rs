@@ -1,12 +1,12 @@
 //! What carried the job's data, and how much went on below MPI.
 
 use crate::job::Job;
-use crate::network::Network;
+use crate::transport::Transport;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use tracecap_schemas::tables::{Connection, Device, MulticastJoin, Registration};
-use tracecap_schemas::{Archive, Text};
+use tracecap_schemas::Text;
+use tracecap_schemas::tables::Connection;
 
 /// Beside RDMA, TCP connections with fewer bytes than this only set things up.
 const SIDE_CHANNEL_BYTES: i64 = 1 << 20;
@@ -25,7 +25,7 @@ pub struct Traffic {
     pub carriers: Vec<Carrier>,
     /// Devices that had memory registered, and where no post or completion was seen.
     pub unobserved_devices: Vec<Text>,
-    /// Those of MPI ranks to their launcher are left out.
+    /// Those of MPI ranks to their launcher, and harmless refusals, are left out.
     pub connections: usize,
     pub failed_connections: usize,
     pub slowest_connect_s: Option<f64>,
@@ -33,6 +33,18 @@ pub struct Traffic {
     pub failed_registrations: usize,
     pub multicast_joins: usize,
     pub failed_multicast_joins: usize,
+}
+
+impl std::fmt::Display for Carrier {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match (self.transport.as_str(), &self.library) {
+            ("rdma", library) => write!(out, "{}", library.as_deref().unwrap_or("verbs")),
+            ("tcp", Some(library)) => write!(out, "{library} on TCP"),
+            ("tcp", None) => write!(out, "TCP"),
+            (transport, _) => write!(out, "{transport}"),
+        }?;
+        self.device.iter().try_for_each(|device| write!(out, " over {device}"))
+    }
 }
 
 fn carrier(transport: &str, library: &Option<Text>, device: Option<Text>) -> Carrier {
@@ -43,33 +55,34 @@ fn carrier(transport: &str, library: &Option<Text>, device: Option<Text>) -> Car
 }
 
 impl Traffic {
-    pub(super) fn new(archive: &Archive, job: &Job) -> Self {
-        let (network, devices, mut traffic) =
-            (Network::load(archive), archive.rows::<Device>(), Self::default());
-        let mut registered = BTreeSet::new();
-        for row in archive.each::<Registration>() {
-            traffic.registrations += 1;
-            traffic.failed_registrations += usize::from(row.error.is_some());
-            registered.extend(row.error.is_none().then_some(row.device));
-        }
-        for row in
-            archive.each::<MulticastJoin>().filter(|row| row.join_ns.is_some() || row.attached_ns.is_some())
-        {
-            traffic.multicast_joins += 1;
-            traffic.failed_multicast_joins += usize::from(row.error.is_some());
-        }
+    pub(super) fn new(job: &Job) -> Self {
+        let Transport { network, devices, registrations, joins, .. } = &job.transport;
+        let joins = joins.iter().filter(|row| row.join_ns.is_some() || row.attached_ns.is_some());
+        let registered =
+            registrations.iter().filter(|row| row.error.is_none()).map(|row| row.device.clone()).unique();
         let counted = devices.iter().filter(|row| row.sends.is_some());
-        traffic.unobserved_devices =
-            registered.into_iter().filter(|name| counted.clone().all(|row| row.device != *name)).collect();
-
         let has_mpi =
             |end: &Connection| job.id(end.process).is_some_and(|process| job[process].mpi_library.is_some());
-        let is_own = |(end, is_paired): &(&Connection, bool)| {
-            *is_paired || end.error.is_some() || *end.transport != *Connection::TCP || !has_mpi(end)
+        let is_own = |(end, peer): &(&Connection, Option<_>)| {
+            end.established_ns.is_some()
+                && (peer.is_some() || *end.transport != *Connection::TCP || !has_mpi(end))
         };
-        let own = network.connections().filter(is_own).map(|(end, _)| end).collect_vec();
-        (traffic.connections, traffic.failed_connections) =
-            (own.len(), own.iter().filter(|end| end.error.is_some()).count());
+        let (own, failed_connections) = (
+            network.connections().filter(is_own).map(|(end, _)| end).collect_vec(),
+            network.failures(job).count(),
+        );
+        let mut traffic = Self {
+            unobserved_devices: registered
+                .filter(|name| counted.clone().all(|row| row.device != *name))
+                .collect(),
+            connections: own.len() + failed_connections,
+            failed_connections,
+            registrations: registrations.len(),
+            failed_registrations: registrations.iter().filter(|row| row.error.is_some()).count(),
+            multicast_joins: joins.clone().count(),
+            failed_multicast_joins: joins.filter(|row| row.error.is_some()).count(),
+            ..Self::default()
+        };
         let times = own
             .iter()
             .filter(|end| !end.seen_late)
@@ -80,8 +93,7 @@ impl Traffic {
         let mut carriers: BTreeSet<_> =
             used.map(|row| carrier("rdma", &row.library, Some(row.device.clone()))).collect();
         let least = if carriers.is_empty() { 0 } else { SIDE_CHANNEL_BYTES };
-        let sockets =
-            own.iter().filter(|end| *end.transport == *Connection::TCP && end.established_ns.is_some());
+        let sockets = own.iter().filter(|end| *end.transport == *Connection::TCP);
         let sockets = sockets.into_grouping_map_by(|end| carrier("tcp", &end.library, end.device.clone()));
         let bytes = sockets.fold(0i64, |sum, _, end| sum.saturating_add(end.bytes.unwrap_or(0)));
         carriers.extend(bytes.into_iter().filter(|(_, bytes)| *bytes >= least).map(|(carrier, _)| carrier));

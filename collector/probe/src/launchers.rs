@@ -38,6 +38,15 @@ pub fn is_plumbing() -> bool {
     own_name().is_some_and(|name| is_launcher(&name) || PLUMBING.contains(&name.as_str()))
 }
 
+/// Whether a launcher has started this program, and it is likely to use MPI. Python loads that only later.
+pub fn is_rank() -> bool {
+    let is_launched =
+        ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"].iter().any(|name| std::env::var_os(name).is_some());
+    is_launched
+        && (crate::loader::next_definition(c"PMPI_Init").is_some()
+            || own_name().is_some_and(|name| name.starts_with("python")))
+}
+
 /// A launcher whose options replace the ranks' environment starts over through tracecap, which adds itself to
 /// them. That reaches launchers in scripts too. If it fails, the launcher goes on as it is.
 pub fn relaunch_if_needed(program: &std::ffi::OsStr) {

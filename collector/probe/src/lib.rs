@@ -42,7 +42,12 @@ extern "C" fn on_load() {
         // SAFETY: no descriptor has this number.
         unsafe { libc::close(-1) };
         agent::read_environment();
-        agent::program().into_iter().for_each(launchers::relaunch_if_needed);
+        if let Some(program) = agent::program() {
+            launchers::relaunch_if_needed(program);
+            if launchers::is_rank() {
+                transport::announce();
+            }
+        }
     });
 }
 

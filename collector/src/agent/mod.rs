@@ -10,6 +10,7 @@ mod code;
 mod communicators;
 mod counters;
 mod mapping;
+mod mounts;
 mod output;
 mod process;
 mod recorder;

@@ -189,9 +189,9 @@ impl Traced {
         self.retire_threads(host);
     }
 
-    pub fn flush_transport(&mut self, batch: &mut Batch) {
+    pub fn flush_transport(&mut self, host: &mut Shared) {
         let ring = self.streams.iter().rfind(|stream| stream.tid == 0);
-        self.state.transport.flush(ring.map(|stream| &*stream.mapping), batch);
+        self.state.transport.flush(ring.map(|stream| &*stream.mapping), host.clock.now_ns(), &mut host.batch);
     }
 
     /// Lets go of the rings of threads that have ended.
@@ -255,7 +255,7 @@ impl Traced {
         let exited = self.is_exiting();
         self.drain(host.clock.ticks(), host);
         self.observe(host);
-        self.flush_transport(&mut host.batch);
+        self.flush_transport(host);
         std::mem::take(&mut self.streams).into_iter().for_each(|stream| self.retire(stream, host));
         let row = &mut self.state.row;
         setup::add_libraries(row, self.state.addresses.libraries());

@@ -150,7 +150,7 @@ impl Recorder {
 
     fn flush(&mut self) {
         self.processes.iter_mut().for_each(|process| process.take_blocks(&mut self.blocks));
-        self.processes.iter_mut().for_each(|process| process.flush_transport(&mut self.host.batch));
+        self.processes.iter_mut().for_each(|process| process.flush_transport(&mut self.host));
         self.host.batch.add(&self.counters.take());
         self.host.batch.add_calls(&std::mem::take(&mut self.blocks));
         // While the file system lags, the scheduler's rows are what can be spared.

@@ -1,5 +1,6 @@
 //! Records how the host and each process are set up.
 
+use super::mounts::Mounts;
 use crate::launcher::{Launched, environment_of};
 use crate::{host_name, read_trimmed, secrets};
 use itertools::Itertools;
@@ -116,6 +117,7 @@ pub fn process(proc: &Proc, host: &Host, start_ns: i64) -> Process {
         command: secrets::command_line(&proc.cmdline().unwrap_or_default()).into(),
         cpu_binding: ranges::format(allowed_cpus(Some(proc.pid))).into(),
         limits: limits(proc.pid),
+        mounts: Mounts::of(proc).usual_folders(proc),
         settings: settings.map(|(name, value)| (name.clone(), secrets::value(name, value))).collect(),
         start_ns,
         ..Process::default()
@@ -155,6 +157,7 @@ pub fn after_init<'a>(
         .filter(|word| !["Version:", "Version", ":"].contains(word))
         .join(" ");
     row.mpi_library = Some(name.replace("Open MPI v", "Open MPI ").into());
+    row.stored_segments = Mounts::of(proc).stored_segments(proc);
     let cpus = allowed_cpus(Some(proc.pid));
     if !cpus.is_empty() {
         row.cpu_binding = ranges::format(cpus).into();

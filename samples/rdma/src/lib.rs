@@ -3,6 +3,9 @@
 use std::io::{Error, Result};
 use std::str::FromStr;
 
+/// On RoCE, the first entry with an IPv4 address.
+pub const GID_INDEX: u32 = 1;
+
 /// The command's nth argument, or a default.
 pub fn argument<T: FromStr>(nth: usize, default: T) -> Result<T> {
     let parse =

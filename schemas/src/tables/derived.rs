@@ -91,7 +91,7 @@ table! {
         ranks: Vec<i32>,
         /// Their hosts.
         hosts: Vec<Text>,
-        /// The task, function or CPUs to blame; null where none was observed.
+        /// The task, file, function, address, group or limit to blame; null where none was observed.
         culprit: Option<Text>,
         /// What happened.
         summary: Text,

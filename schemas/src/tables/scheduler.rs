@@ -17,7 +17,7 @@ table! {
         start_ns: i64,
         /// How long it was away.
         duration_ns: i64,
-        /// `preempted` (ready to run), `blocked` (not ready) or `migrating` (on its way to another CPU).
+        /// `preempted` (ready to run), `blocked` (not ready), `migrating` (on its way to another CPU) or `throttled` (by a cgroup).
         reason: Text,
         /// The CPU that it left.
         cpu: Option<i32>,
@@ -27,7 +27,15 @@ table! {
         state: Option<Text>,
         /// For `blocked`: the kernel function that it then waited in.
         wait_channel: Option<Text>,
-        /// For `preempted`: the name of the task that had the CPU, where one was seen.
+        /// For `blocked` on storage: the system call that it then was in.
+        system_call: Option<Text>,
+        /// What that does: `data`, `metadata` or `lock`. `fault` is a page fault, outside any system call.
+        operation: Option<Text>,
+        /// The call's file.
+        file: Option<Text>,
+        /// The type of that file's file system.
+        file_system: Option<Text>,
+        /// For `preempted`: the name of the task that had the CPU, where one was seen. For `throttled`: the cgroup.
         taken_by: Option<Text>,
         /// That task's process id.
         taken_by_pid: Option<i32>,
@@ -42,6 +50,11 @@ impl OffCpu {
     pub const PREEMPTED: &str = "preempted";
     pub const BLOCKED: &str = "blocked";
     pub const MIGRATING: &str = "migrating";
+    pub const THROTTLED: &str = "throttled";
+    pub const DATA: &str = "data";
+    pub const METADATA: &str = "metadata";
+    pub const LOCK: &str = "lock";
+    pub const FAULT: &str = "fault";
     /// What `taken_by` calls the agent.
     pub const COLLECTOR: &str = "tracecap";
 

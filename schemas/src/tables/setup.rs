@@ -95,11 +95,15 @@ table! {
         threads: i32,
         /// Its shared libraries: each path, and the version in its file name.
         libraries: Pairs,
+        /// The types of the file systems under its working directory, `/tmp` and `/dev/shm`.
+        mounts: Pairs,
+        /// The files behind MPI's shared memory that are on a disk or a network, each with its file system.
+        stored_segments: Pairs,
         /// Its soft resource limits.
         limits: Pairs,
         /// Its environment variables that configure MPI, transports, threads and the launcher.
         settings: Pairs,
-        /// When it made its first traced call.
+        /// When it was first seen: as a rank started, or at its first traced call.
         start_ns: i64,
         /// When it returned from `MPI_Init`.
         initialised_ns: Option<i64>,

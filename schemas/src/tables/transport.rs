@@ -193,13 +193,13 @@ table! {
         host: Text,
         /// When it was read.
         time_ns: i64,
-        /// `rdma`, `interface`, `tcp` or `memory`.
+        /// `rdma`, `interface`, `tcp`, `memory` or `verbs`.
         source: Text,
         /// The port as `mlx5_0/1`, or the interface.
         device: Option<Text>,
-        /// For `memory`: the process.
+        /// For `memory` and `verbs`: the process.
         process: Option<i64>,
-        /// The kernel's name for it. A port's `state` is 4 when active. `memory` has `pinned_bytes` and `pinned_limit_bytes`, which is absent when unlimited.
+        /// The kernel's name for it. A port's `state` is 4 when active. `memory` has `pinned_bytes` and `pinned_limit_bytes`, which is absent when unlimited. `verbs` has `sends`, for processes that use multicast.
         name: Text,
         /// Its value.
         value: i64,

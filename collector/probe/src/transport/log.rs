@@ -71,6 +71,11 @@ fn open() -> Option<&'static Log> {
     })
 }
 
+/// Shows the process to the agent before its first traced call.
+pub fn announce() {
+    open();
+}
+
 /// A record that is being made. It is stamped when it is begun, and again when it is written.
 #[derive(Clone, Copy)]
 pub struct Entry {

@@ -10,7 +10,7 @@ mod multicast;
 mod sockets;
 mod verbs;
 
-pub use log::{close_process, forked};
+pub use log::{announce, close_process, forked};
 pub use sockets::close_all;
 
 use crate::arch::Frame;

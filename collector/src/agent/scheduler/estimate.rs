@@ -74,7 +74,15 @@ impl Estimate {
         let last_tick = std::mem::replace(&mut self.at_ns, now);
         (self.ran_ns, self.waited_ns) = (ran_ns, waited_ns);
         let stat = (ran > 0 || self.blocked_since.is_none()).then(|| task.stat()).flatten();
-        stat.iter().for_each(|stat| timeline.note_state(task, stat, now));
+        // A thread without a ring shows as blocked for the whole ticks in which it never ran.
+        if ran == 0 && self.ring.is_none() && stat.as_ref().is_none_or(|stat| stat.state != 'R') {
+            self.blocked_since.get_or_insert(last_tick);
+        } else if let Some(since) = self.blocked_since.take() {
+            timeline.spell(since, last_tick, Reason::Blocked, None, rows);
+        }
+        if stat.as_ref().is_some_and(|stat| stat.state != 'R') {
+            timeline.look(task, now);
+        }
 
         let made_records = self.ring.as_mut().is_some_and(|(ring, head)| {
             let now = ring.header().head.0.load(Relaxed);
@@ -89,13 +97,6 @@ impl Estimate {
             self.written_ns += waited;
         }
         timeline.add_running(ran);
-
-        // A thread without a ring shows as blocked for the whole ticks in which it never ran.
-        if ran == 0 && stat.is_none_or(|stat| stat.state != 'R') {
-            self.blocked_since.get_or_insert(last_tick);
-        } else if let Some(since) = self.blocked_since.take().filter(|_| self.ring.is_none()) {
-            timeline.spell(since, last_tick, Reason::Blocked, None, rows);
-        }
     }
 
     fn place_lapses(&mut self, waited: i64, timeline: &mut Timeline, rows: &mut Rows) {

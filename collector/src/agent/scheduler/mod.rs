@@ -3,8 +3,10 @@
 //! A thread's [`timeline`] is fed by [`perf`] events or, where those are refused, by an [`estimate`] from
 //! `/proc` and the probe. At each tick, [`rivals`] says who had the CPU while a thread was preempted.
 
+mod blockage;
 mod estimate;
 pub(crate) mod perf;
+mod quota;
 mod rivals;
 mod task;
 mod timeline;
@@ -15,7 +17,9 @@ use super::mapping::Mapping;
 use super::output::Batch;
 use estimate::Estimate;
 use itertools::Itertools;
+use quota::Quota;
 use rivals::Rivals;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -70,6 +74,8 @@ pub struct Scheduler {
     /// Held open, because the kernel takes milliseconds to switch perf on for its first user.
     perf: std::io::Result<perf::Events>,
     rivals: Rivals,
+    /// That of the first process. A job has one cgroup on a host.
+    quota: OnceCell<Option<Quota>>,
     rows: Rows,
     samples: Vec<Sample>,
     start_ns: i64,
@@ -84,6 +90,7 @@ impl Scheduler {
             processes,
             perf: perf::Events::try_out(),
             rivals: Rivals::new(start_ns),
+            quota: OnceCell::new(),
             rows,
             samples,
             start_ns,
@@ -104,6 +111,7 @@ impl Scheduler {
             lost_events: 0,
             died: false,
         };
+        self.quota.get_or_init(|| Quota::of(pid));
         let watched = self.processes.entry(pid).or_insert_with(new);
         watched.threads.values_mut().for_each(|thread| thread.timeline.identity = identity.clone());
         watched.identity = identity;
@@ -195,7 +203,9 @@ impl Scheduler {
             }
             watched.follow_threads(self.perf.is_ok().then_some(period_ns), clock, &mut self.rows);
         }
-        self.rivals.attribute(self.rows.unattributed(), job, |pid| self.processes.contains_key(&pid), now);
+        let spells = self.rows.unattributed();
+        self.quota.get_mut().into_iter().flatten().for_each(|quota| quota.claim(spells));
+        self.rivals.attribute(spells, job, |pid| self.processes.contains_key(&pid), now);
     }
 
     pub fn has_died(&self, pid: i32) -> bool {

@@ -40,6 +40,15 @@ impl Task {
         }
     }
 
+    /// The number and first arguments of the system call that it is blocked in. The number is -1 outside any.
+    pub fn system_call(&self) -> Option<(i64, [u64; 2])> {
+        let line = crate::read_trimmed(format!("{}/syscall", self.folder))?;
+        let mut words = line.split(' ');
+        let number = words.next()?.parse().ok()?;
+        let mut argument = || u64::from_str_radix(words.next()?.trim_start_matches("0x"), 16).ok();
+        Some((number, [argument()?, argument()?]))
+    }
+
     pub fn wait_channel(&self) -> Option<String> {
         crate::read_trimmed(format!("{}/wchan", self.folder))
             .filter(|name| !["", "0"].contains(&name.as_str()))

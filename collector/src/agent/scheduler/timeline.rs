@@ -1,9 +1,11 @@
 //! Turns one thread's switches into rows of `off_cpu` and `migrations`.
 
 use super::Identity;
+use super::blockage::{Blockage, Inspector};
 use super::task::Task;
 use crate::agent::setup::allowed_cpus;
 use procfs::process::Stat;
+use std::time::Duration;
 use tracecap_schemas::Text;
 use tracecap_schemas::tables::{Migration, OffCpu};
 
@@ -16,6 +18,9 @@ const MAX_MOVE_NS: i64 = 200_000;
 const MAX_FORCED_MOVE_NS: i64 = 10_000_000;
 /// How long a state seen at a tick is taken to hold for the thread's other spells.
 const STATE_HOLDS_NS: i64 = 1_000_000_000;
+const OFTEN_BLOCKED_NS: i64 = 2_000_000;
+const LOOKS: usize = 8;
+const BETWEEN_LOOKS: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub struct Rows {
@@ -46,12 +51,6 @@ pub enum Reason {
     Migrating,
 }
 
-struct Seen {
-    at_ns: i64,
-    state: Text,
-    wait_channel: Option<Text>,
-}
-
 pub struct Timeline {
     pub identity: Identity,
     tid: i32,
@@ -62,7 +61,10 @@ pub struct Timeline {
     ran: Vec<(i32, i64)>,
     /// The summed time, count and last end of its short spells, by [`Reason`].
     short: [(i64, i32, i64); 3],
-    seen_blocked: Option<Seen>,
+    /// When it was last seen blocked, and in what; and how long it has been since the last tick.
+    seen_blocked: Option<(i64, Blockage)>,
+    blocked_ns: i64,
+    inspector: Inspector,
     /// When it last ran, as far as is known.
     active_ns: i64,
     /// Whether it has moved since the last tick, and was bound to one CPU when that was last looked at.
@@ -81,6 +83,8 @@ impl Timeline {
             ran: Vec::new(),
             short: Default::default(),
             seen_blocked: None,
+            blocked_ns: 0,
+            inspector: Inspector::default(),
             active_ns: now,
             has_moved: false,
             is_pinned: false,
@@ -148,6 +152,7 @@ impl Timeline {
             _ => MAX_MOVE_NS,
         };
         let reason = if moved && duration_ns < longest_move_ns { Reason::Migrating } else { reason };
+        self.blocked_ns += if reason == Reason::Blocked { duration_ns } else { 0 };
         if duration_ns >= SHORT_SPELL_NS {
             rows.off_cpu.push(self.row(end_ns, duration_ns, 1, reason));
         } else if duration_ns > 0 {
@@ -171,8 +176,14 @@ impl Timeline {
         let seen = self
             .seen_blocked
             .as_ref()
-            .filter(|seen| reason == Reason::Blocked && seen.at_ns > start_ns - STATE_HOLDS_NS);
+            .filter(|(at_ns, _)| reason == Reason::Blocked && *at_ns > start_ns - STATE_HOLDS_NS);
+        let Blockage { state, wait_channel, system_call, operation, file, file_system } =
+            seen.map(|(_, blockage)| blockage.clone()).unwrap_or_default();
         OffCpu {
+            system_call,
+            operation,
+            file,
+            file_system,
             host,
             process,
             rank,
@@ -182,29 +193,35 @@ impl Timeline {
             reason: self.texts[reason as usize].clone(),
             cpu: self.cpu,
             switches,
-            state: seen.map(|seen| seen.state.clone()),
-            wait_channel: seen.and_then(|seen| seen.wait_channel.clone()),
+            state,
+            wait_channel,
             ..OffCpu::default()
         }
     }
 
-    /// Notes the state of a thread that is not ready to run.
-    pub fn note_state(&mut self, task: &Task, stat: &Stat, now: i64) {
-        if stat.state != 'R' {
-            let (state, wait_channel) = (stat.state.to_string().into(), task.wait_channel().map(Text::from));
-            self.seen_blocked = Some(Seen { at_ns: now, state, wait_channel });
-        }
+    /// Notes what the thread is blocked in, and returns whether it was.
+    pub fn look(&mut self, task: &Task, now: i64) -> bool {
+        let blockage = self.inspector.inspect(self.identity.pid, task);
+        blockage.map(|blockage| self.seen_blocked = Some((now, blockage))).is_some()
     }
 
     /// Returns its time on each CPU since the last tick.
     pub fn tick(&mut self, task: &Task, now: i64, rows: &mut Rows) -> Vec<(i32, i64)> {
+        let seen_ns = self.seen_blocked.as_ref().map_or(i64::MIN, |(at_ns, _)| *at_ns);
         // A thread that sleeps on needs no second look.
-        let is_news = self.seen_blocked.as_ref().is_none_or(|seen| seen.at_ns < self.active_ns);
-        if matches!(self.since_ns, Some((_, Some(Reason::Blocked))))
-            && is_news
-            && let Some(stat) = task.stat()
+        if matches!(self.since_ns, Some((_, Some(Reason::Blocked)))) && seen_ns < self.active_ns {
+            self.look(task, now);
+        }
+        // One that blocks often and briefly takes several tries to catch.
+        if std::mem::take(&mut self.blocked_ns) >= OFTEN_BLOCKED_NS
+            && self.seen_blocked.as_ref().is_none_or(|(at_ns, _)| *at_ns < now - STATE_HOLDS_NS / 4)
         {
-            self.note_state(task, &stat, now);
+            for _ in 0..LOOKS {
+                if self.look(task, now) {
+                    break;
+                }
+                std::thread::sleep(BETWEEN_LOOKS);
+            }
         }
         if std::mem::take(&mut self.has_moved) {
             self.is_pinned = allowed_cpus(Some(self.tid)).len() == 1;

@@ -6,7 +6,7 @@ use crate::agent::output::Batch;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use tracecap_schemas::identity;
-use tracecap_schemas::tables::Device;
+use tracecap_schemas::tables::{Counter, Device};
 
 /// By the index of its counters: each row, and whether the journal has it as it is.
 #[derive(Default)]
@@ -40,12 +40,26 @@ impl Devices {
         }
     }
 
-    pub fn flush(&mut self, ring: Option<&Mapping>, batch: &mut Batch) {
+    /// `sent_at` asks for a row of `counters` where more has been sent.
+    pub fn flush(&mut self, ring: Option<&Mapping>, sent_at: Option<i64>, batch: &mut Batch) {
         for (&index, (row, is_written)) in &mut self.0 {
             if let Some(counters) = ring.and_then(|ring| ring.header().devices.get(index)) {
                 let counts = [&counters.sends, &counters.receives, &counters.completions]
                     .map(|count| count.load(Relaxed) as i64);
                 let counts = counts.map(|count| Some(count).filter(|_| counts != [0; 3]));
+                if let Some((time_ns, value)) = sent_at.zip(counts[0]).filter(|_| counts[0] != row.sends) {
+                    let (host, device, process) =
+                        (row.host.clone(), Some(row.device.clone()), Some(row.process));
+                    batch.add(&[Counter {
+                        host,
+                        time_ns,
+                        source: "verbs".into(),
+                        device,
+                        process,
+                        name: "sends".into(),
+                        value,
+                    }]);
+                }
                 *is_written &= counts == [row.sends, row.receives, row.completions];
                 [row.sends, row.receives, row.completions] = counts;
             }

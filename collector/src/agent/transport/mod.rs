@@ -202,11 +202,12 @@ impl Transport {
     }
 
     /// Adds the rows that have changed. `ring` is the process's transport ring.
-    pub fn flush(&mut self, ring: Option<&Mapping>, batch: &mut Batch) {
+    pub fn flush(&mut self, ring: Option<&Mapping>, now: i64, batch: &mut Batch) {
         self.connections.rows.flush(batch);
         self.registrations.0.flush(batch);
         self.groups.rows.flush(batch);
-        self.devices.flush(ring, batch);
+        // A member's silence means something only while a sender is known to send.
+        self.devices.flush(ring, self.groups.is_in_use().then_some(now), batch);
         batch.add(&std::mem::take(&mut self.events));
     }
 }

@@ -24,6 +24,10 @@ pub struct Groups {
 }
 
 impl Groups {
+    pub fn is_in_use(&self) -> bool {
+        !self.members.is_empty()
+    }
+
     fn start(&mut self, seen: &Seen, id: u64, queue_pair: u64) -> i64 {
         let membership = self.rows.next_id(seen.process.process);
         let address =

@@ -2,10 +2,7 @@
 //! sends a message over each.
 
 use ibverbs::{ibv_qp_type::IBV_QPT_RC, ibv_wc};
-use rdma_samples::{argument, open_device};
-
-/// On RoCE, the first entry with an IPv4 address.
-const GID_INDEX: u32 = 1;
+use rdma_samples::{GID_INDEX, argument, open_device};
 
 fn main() -> std::io::Result<()> {
     let (context, count) = (open_device()?, argument(2, 100)?);

@@ -1,5 +1,6 @@
-//! `multicast-joiner [LOCAL_ADDRESS [COUNT]]` joins COUNT groups with one queue pair. It sends to every other group
-//! and waits for that datagram to come back, so the rest stay silent.
+//! `multicast-joiner [LOCAL_ADDRESS [COUNT [shared]]]` joins COUNT groups with one queue pair. It sends to every other group
+//! and waits for that datagram to come back, so the rest stay silent. With `shared`, it attaches COUNT queue pairs to
+//! one group instead.
 
 use ibverbs_sys::*;
 use rdma_samples::argument;
@@ -92,6 +93,16 @@ fn main() -> Result<()> {
             )?;
             check("read the event", rdma_get_cm_event(channel, &mut event))?;
             check("join", (*event).status)?;
+            if std::env::args().nth(3).is_some() {
+                for _ in 1..count {
+                    let qp = ibv_create_qp(domain, &mut attributes);
+                    check(
+                        "attach",
+                        if qp.is_null() { -1 } else { ibv_attach_mcast(qp, &(*event).path.grh.dgid, 0) },
+                    )?;
+                }
+                return Ok(());
+            }
             if group % 2 == 0 {
                 let (mut into, mut from) = (part(0, 128), part(128, 8));
                 let mut receive = ibv_recv_wr { sg_list: &mut into, num_sge: 1, ..zeroed() };

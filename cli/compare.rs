@@ -1,0 +1,20 @@
+//! `tracecap compare`.
+
+use crate::args::{self, ReportFormat};
+use crate::{archives, report, text};
+use anyhow::Result;
+use std::io::Write;
+use std::process::ExitCode;
+use tracecap_schemas::Archive;
+
+pub fn run(arguments: args::Compare) -> Result<ExitCode> {
+    let paths = [arguments.base].into_iter().chain(arguments.others);
+    let archives: Vec<_> = paths.map(|path| Archive::open(&path)).collect::<Result<_>>()?;
+    let comparison = tracecap_analyzer::compare::compare(&archives)?;
+    let shown = match arguments.format {
+        ReportFormat::Text => text::comparison(&comparison),
+        ReportFormat::Json => report::json(&comparison)?,
+    };
+    std::io::stdout().write_all(shown.as_bytes())?;
+    Ok(archives::name_damage(&archives))
+}

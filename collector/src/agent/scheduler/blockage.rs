@@ -1,0 +1,118 @@
+//! What a blocked thread is waiting for: its system call, and the file that this is about.
+//!
+//! Looking from outside costs the rank nothing, and also sees what the C and Fortran libraries do for it.
+
+use super::task::Task;
+use crate::agent::mounts::Mounts;
+use procfs::process::Process;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use tracecap_schemas::Text;
+use tracecap_schemas::tables::OffCpu;
+
+/// Where a system call has its file.
+#[derive(Clone, Copy)]
+enum File {
+    Descriptor,
+    Path,
+    /// In the second argument, from the folder in the first.
+    PathAt,
+}
+
+macro_rules! calls {
+    ($($operation:ident $file:ident: $($call:ident)+;)+) => {
+        &[$($((libc::$call, stringify!($call), OffCpu::$operation, File::$file),)+)+]
+    };
+}
+
+const CALLS: &[(i64, &str, &str, File)] = calls! {
+    DATA Descriptor: SYS_read SYS_write SYS_pread64 SYS_pwrite64 SYS_readv SYS_writev SYS_preadv SYS_pwritev SYS_preadv2
+        SYS_pwritev2 SYS_fsync SYS_fdatasync SYS_sync_file_range SYS_fallocate SYS_sendfile SYS_copy_file_range;
+    METADATA Descriptor: SYS_close SYS_fstat SYS_getdents64 SYS_ftruncate SYS_lseek SYS_fstatfs;
+    METADATA Path: SYS_open SYS_creat SYS_stat SYS_lstat SYS_access SYS_mkdir SYS_rmdir SYS_unlink SYS_rename
+        SYS_readlink SYS_statfs SYS_truncate;
+    METADATA PathAt: SYS_openat SYS_newfstatat SYS_statx SYS_faccessat SYS_faccessat2 SYS_mkdirat SYS_unlinkat
+        SYS_renameat SYS_renameat2 SYS_readlinkat;
+    LOCK Descriptor: SYS_flock SYS_fcntl;
+};
+
+#[derive(Clone, Default)]
+pub struct Blockage {
+    pub state: Option<Text>,
+    pub wait_channel: Option<Text>,
+    pub system_call: Option<Text>,
+    pub operation: Option<Text>,
+    pub file: Option<Text>,
+    pub file_system: Option<Text>,
+}
+
+/// Keeps a thread's mount table.
+#[derive(Default)]
+pub struct Inspector(Option<Mounts>);
+
+impl Inspector {
+    /// None where the thread is not blocked.
+    pub fn inspect(&mut self, pid: i32, task: &Task) -> Option<Blockage> {
+        // The call comes first: it is the most telling, and a short wait may be over before the next read.
+        let (call, seen) = (task.system_call(), task.stat()?.state);
+        let storage = call.and_then(|call| self.storage(pid, call, if seen == 'R' { 'D' } else { seen }));
+        let state = match seen {
+            'R' if storage.is_some() => 'D',
+            'R' => call.map(|_| 'S')?,
+            'D' if call.is_none() && task.stat()?.state != 'D' => return None,
+            seen => seen,
+        };
+        let wait_channel = task.wait_channel().map(Text::from);
+        Some(Blockage { state: Some(state.to_string().into()), wait_channel, ..storage.unwrap_or_default() })
+    }
+
+    /// None where the call waits for something other than storage.
+    fn storage(&mut self, pid: i32, (number, arguments): (i64, [u64; 2]), state: char) -> Option<Blockage> {
+        // Outside a system call, only a fault keeps a thread that nobody has stopped.
+        if number < 0 {
+            return matches!(state, 'D' | 'S')
+                .then(|| Blockage { operation: Some(OffCpu::FAULT.into()), ..Blockage::default() });
+        }
+        let &(_, name, operation, file) = CALLS.iter().find(|call| call.0 == number)?;
+        let link = |name: &str| std::fs::read_link(format!("/proc/{pid}/{name}")).ok();
+        let descriptor = |number: u64| {
+            if number as i32 == libc::AT_FDCWD { link("cwd") } else { link(&format!("fd/{}", number as i32)) }
+        };
+        let path = match file {
+            File::Descriptor => descriptor(arguments[0]),
+            File::Path => {
+                link("cwd").zip(string_at(pid, arguments[0])).map(|(folder, path)| folder.join(path))
+            }
+            File::PathAt => descriptor(arguments[0])
+                .zip(string_at(pid, arguments[1]))
+                .map(|(folder, path)| folder.join(path)),
+        };
+        // Pipes, sockets and terminals are no storage, and a read that can be interrupted is usually from one.
+        let path = path
+            .filter(|path| path.is_absolute() && (!path.starts_with("/dev") || path.starts_with("/dev/shm")));
+        if self.0.is_none() {
+            self.0 = Some(Mounts::of(&Process::new(pid).ok()?));
+        }
+        let file_system = path.as_ref().and_then(|path| self.0.as_ref()?.file_system(path));
+        let sleeps_on_storage = file_system.is_some_and(|kind| {
+            ["fuse", "nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "9p"]
+                .iter()
+                .any(|remote| kind.starts_with(remote))
+        });
+        let is_storage = path.is_some() && (state == 'D' || operation == OffCpu::LOCK || sleeps_on_storage);
+        is_storage.then(|| Blockage {
+            system_call: Some(name.trim_start_matches("SYS_").into()),
+            operation: Some(operation.into()),
+            file: path.as_ref().map(|path| path.components().collect::<PathBuf>().to_string_lossy().into()),
+            file_system: file_system.map(Text::from),
+            ..Blockage::default()
+        })
+    }
+}
+
+fn string_at(pid: i32, address: u64) -> Option<PathBuf> {
+    let mut bytes = [0; 1024];
+    let length = std::fs::File::open(format!("/proc/{pid}/mem")).ok()?.read_at(&mut bytes, address).ok()?;
+    Some(Path::new(std::ffi::OsStr::from_bytes(bytes[..length].split(|&byte| byte == 0).next()?)).into())
+}
