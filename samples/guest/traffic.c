@@ -12,7 +12,7 @@ static void keep_flushing(void)
     FILE *maps = fopen("/proc/self/maps", "r");
     while (fgets(line, sizeof line, maps))
         if (strstr(line, "_segment") && sscanf(line, "%p-%p", &from, &to) == 2)
-            for (;; usleep(20000))
+            for (;;)
                 msync(from, to - from, MS_SYNC);
     _exit(0);
 }

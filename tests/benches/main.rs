@@ -3,6 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/scoreboard.rs"]
+mod scoreboard;
+
+mod accuracy;
 mod capture;
 mod spread;
 mod transport;
@@ -13,6 +17,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("slowdown", capture::slowdown),
     ("reading", capture::reading),
     ("verbs", transport::verbs),
+    ("accuracy", accuracy::accuracy),
 ];
 
 fn main() {

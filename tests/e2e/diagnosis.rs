@@ -103,6 +103,13 @@ fn two_ranks_on_one_cpu_are_oversubscription() {
 }
 
 #[test]
+fn threads_on_one_cpu_are_found_though_nobody_waits() {
+    check_that("confined-threads", 2, 0.25, |first, _| {
+        first["cause"] == "oversubscription" && first["summary"].to_string().contains("own threads")
+    });
+}
+
+#[test]
 fn moves_between_cpus_are_costed() {
     check("migration", 2, 0.1, |_| json!({"cause": "migration", "ranks": [0, 1]}));
 }

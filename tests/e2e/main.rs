@@ -3,6 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/scoreboard.rs"]
+mod scoreboard;
+
+mod accuracy;
 mod applications;
 mod calls;
 mod diagnosis;

@@ -112,6 +112,14 @@ fn options_come_from_the_environment_and_default_folders_never_clash() {
 }
 
 #[test]
+fn a_program_with_address_sanitizer_is_traced() {
+    let lab = Lab::new();
+    let program = lab.build_with("mpicc.mpich -fsanitize=address", "tests/programs/exchange.c");
+    lab.trace(&format!("env ASAN_OPTIONS=detect_leaks=0 {}", Mpi::Mpich.run(2, &program)));
+    assert_eq!(lab.assert_whole()["run"]["messages"], 5);
+}
+
+#[test]
 fn the_doctor_names_what_is_refused_and_the_fix() {
     let lab = Lab::new();
     let wrapper = lab.build_with("cc", "tests/programs/without_perf.c");

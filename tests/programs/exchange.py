@@ -5,7 +5,7 @@ from array import array
 import mpi4py
 
 mpi4py.rc.initialize = False
-from mpi4py import MPI  # noqa: E402
+from mpi4py import MPI
 
 
 def main():

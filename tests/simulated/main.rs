@@ -1,6 +1,7 @@
 //! Matching and blame against a simulator that knows the answers. Seeds are fixed, so failures repeat.
 
 mod archive;
+mod cases;
 mod program;
 mod simulator;
 

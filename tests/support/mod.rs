@@ -81,7 +81,9 @@ pub struct Lab {
 impl Lab {
     /// Its commands run as an ordinary user.
     pub fn new() -> Self {
-        Self { as_nobody: rustix::process::geteuid().is_root(), ..Self::as_caller() }
+        let lab = Self { as_nobody: rustix::process::geteuid().is_root(), ..Self::as_caller() };
+        std::os::unix::fs::chown(lab.path(""), lab.as_nobody.then_some(NOBODY), None).unwrap();
+        lab
     }
 
     /// For commands that need root, or the repository's files.
@@ -89,7 +91,7 @@ impl Lab {
         let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("lab.lock")).unwrap();
         turn.lock().unwrap();
         let folder = tempfile::tempdir().unwrap();
-        fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o1777)).unwrap();
+        fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o755)).unwrap();
         let (built, here) = (env!("CARGO_BIN_EXE_tracecap"), folder.path().join("tracecap"));
         fs::hard_link(built, &here).or_else(|_| fs::copy(built, &here).map(drop)).unwrap();
         Self { folder, as_nobody: false, _turn: turn }

@@ -126,7 +126,8 @@ impl Activities {
         let Self { mut threads, mut functions } = Self::default();
         archive.each().for_each(|row: OffCpu| {
             let Some(process) = job.id(row.process) else { return };
-            let (from, to) = (job.time(process, row.start_ns), job.time(process, row.end_ns()));
+            let start_ns = row.start_ns.saturating_sub(row.kernel_ns.unwrap_or(0));
+            let (from, to) = (job.time(process, start_ns), job.time(process, row.end_ns()));
             let origin =
                 causes::claim(&job[process], &row).map(|(cause, detail)| origins.id(process, cause, detail));
             threads.entry((process, row.tid)).or_default().spells.push(Spell::new(from..to, origin));

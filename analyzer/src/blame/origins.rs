@@ -1,6 +1,5 @@
 //! Where waiting comes from: a cause in one process, and all that has been charged to it.
 
-use crate::causes::LEVELLED;
 use crate::job::ProcessId;
 use crate::scope::Focus;
 use crate::sites::SiteId;
@@ -60,17 +59,21 @@ pub fn spread(timeline: &mut [f32; BUCKETS], focus: &Focus, from: i64, to: i64, 
 pub struct Origins {
     pub all: Vec<Origin>,
     ids: HashMap<(ProcessId, usize, Option<Text>), OriginId>,
-    /// The one of each process and cause that was asked for last.
-    latest: HashMap<(ProcessId, usize), OriginId>,
+    of_process: HashMap<(ProcessId, usize), Vec<OriginId>>,
 }
 
 impl Origins {
-    pub fn latest(&self, process: ProcessId, cause: usize) -> Option<OriginId> {
-        self.latest.get(&(process, cause)).copied()
+    /// The origin of a cause that has held a process longest so far.
+    pub fn worst(&self, process: ProcessId, cause: usize) -> Option<OriginId> {
+        self.of_process
+            .get(&(process, cause))?
+            .iter()
+            .copied()
+            .max_by(|&a, &b| self[a].own_ns.total_cmp(&self[b].own_ns))
     }
 
     pub fn id(&mut self, process: ProcessId, cause: usize, detail: Option<Text>) -> OriginId {
-        let id = *self.ids.entry((process, cause, detail)).or_insert_with_key(|(.., detail)| {
+        *self.ids.entry((process, cause, detail)).or_insert_with_key(|(.., detail)| {
             self.all.push(Origin {
                 process,
                 cause,
@@ -88,12 +91,10 @@ impl Origins {
                 own_timeline: [0.0; BUCKETS],
                 wait_timeline: [0.0; BUCKETS],
             });
-            self.all.len() as OriginId - 1
-        });
-        if cause >= LEVELLED {
-            self.latest.insert((process, cause), id);
-        }
-        id
+            let id = self.all.len() as OriginId - 1;
+            self.of_process.entry((process, cause)).or_default().push(id);
+            id
+        })
     }
 }
 

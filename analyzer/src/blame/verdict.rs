@@ -83,11 +83,13 @@ impl Blame<'_> {
                 .reduce(|a, b| (a.0.start.min(b.0.start)..a.0.end.max(b.0.end), a.1.max(b.1), a.2.max(b.2)));
             last.map(|(span, end, shifted)| (span, PerCause::splat(end as f64) - shifted))
         });
-        let stages =
-            launches.sorted_by_key(|(span, _)| span.start).coalesce(|a, b| match b.0.start < a.0.end {
-                true => Ok((a.0.start..a.0.end.max(b.0.end), a.1.max(b.1))),
-                false => Err((a, b)),
-            });
-        stages.fold(PerCause::default(), |sum, (_, gain)| sum + gain)
+        let (mut earlier, mut stage, mut stage_end) = (PerCause::default(), PerCause::default(), i64::MIN);
+        for (span, gain) in launches.sorted_by_key(|(span, _)| span.start) {
+            if span.start >= stage_end {
+                earlier = earlier + std::mem::take(&mut stage);
+            }
+            (stage, stage_end) = (stage.max(gain), stage_end.max(span.end));
+        }
+        earlier + stage
     }
 }

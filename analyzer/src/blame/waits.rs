@@ -3,7 +3,7 @@
 use super::origins::{OriginId, spread};
 use super::path::{Fork, Leg};
 use super::{Blame, Need, PerCause, Position};
-use crate::causes::{CAUSES, OWN_WORK};
+use crate::causes::{CAUSES, LEVELLED, OWN_WORK};
 use crate::derived::Sink;
 use crate::replay::{Step, ThreadId};
 use crate::sites::Sites;
@@ -45,7 +45,7 @@ impl Blame<'_> {
         in_focus
     }
 
-    /// The origin with the longest spell of a cause in a leg, or else its process's latest.
+    /// The origin with the longest spell of a cause in a leg, or else its process's worst.
     fn origin_in(&mut self, leg: &Leg, cause: usize) -> OriginId {
         let thread = &self.threads[leg.thread as usize];
         let longest = (cause != OWN_WORK).then(|| {
@@ -56,7 +56,7 @@ impl Blame<'_> {
         leg.via
             .filter(|&via| self.origins[via].cause == cause)
             .or(longest.flatten())
-            .or_else(|| self.origins.latest(thread.process, cause))
+            .or_else(|| self.origins.worst(thread.process, cause).filter(|_| cause >= LEVELLED))
             .unwrap_or_else(|| self.origins.id(thread.process, cause, None))
     }
 

@@ -82,8 +82,13 @@ fn remark(job: &Job) -> Option<String> {
 fn describe(case: &Case) -> Description {
     let (job, mut setups) = (case.job, setups(case.job));
     // A rank's quick connections to its launcher would only blur the figures.
-    let longest = setups.iter().map(|setup| setup.span.end - setup.span.start).max().unwrap_or(0);
-    setups.retain(|setup| setup.passive.is_some() || 10 * (setup.span.end - setup.span.start) >= longest);
+    let slowest =
+        setups.iter().map(|setup| (setup.span.end - setup.span.start, &setup.active.transport)).max();
+    let (longest, transport) = slowest.map(|(ns, transport)| (ns, transport.clone())).unwrap_or_default();
+    setups.retain(|setup| {
+        setup.active.transport == transport
+            && (setup.passive.is_some() || 10 * (setup.span.end - setup.span.start) >= longest)
+    });
     let phases = [0, 1, 2].map(|phase| setups.iter().map(|setup| setup.phases[phase]).sum::<i64>());
     let worst_phase = phases.iter().position_max().unwrap_or(0);
     let worst = setups

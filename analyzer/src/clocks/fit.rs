@@ -61,11 +61,17 @@ impl Bounds {
         self.gap(drift).end - self.gap(drift).start
     }
 
-    /// The best line and the gap's width. With bounds on one side only, `usual` is moved just enough.
+    /// The best line, and the width of the band around it that holds the truth.
+    /// With bounds on one side only, `usual` is moved just enough.
     fn line(&self, usual: Line) -> (Line, Option<f64>) {
         if self.lower.is_empty() || self.upper.is_empty() {
             let gap = self.gap(usual.drift);
             return (Line { offset: usual.offset.max(gap.start + 1.0).min(gap.end - 1.0), ..usual }, None);
+        }
+        // A clock that no passage contradicts is left as it is.
+        let gap = self.gap(usual.drift);
+        if gap.contains(&usual.offset) {
+            return (usual, Some(2.0 * (usual.offset - gap.start).max(gap.end - usual.offset)));
         }
         let (mut low, mut high) = (-MAX_DRIFT, MAX_DRIFT);
         for _ in 0..60 {

@@ -30,8 +30,11 @@ pub struct Network {
 }
 
 /// What a connection's two ends have in common: the transport, the host where the addresses are local to one, and
-/// both addresses, the connecting end's first. Also whether this is that end.
-fn identify(end: &Connection) -> Option<((&Text, Option<&Text>, [&Text; 2]), bool)> {
+/// both addresses, the connecting end's first.
+type Identity<'a> = (&'a Text, Option<&'a Text>, [&'a Text; 2]);
+
+/// Also whether this is the connecting end.
+fn identify(end: &Connection) -> Option<(Identity<'_>, bool)> {
     let (local, remote) = (end.local_address.as_ref()?, end.remote_address.as_ref()?);
     let is_first =
         if *end.transport == *Connection::VERBS { local < remote } else { *end.role == *Connection::CONNECT };
@@ -100,8 +103,10 @@ impl Network {
                 let ended =
                     end.ended_ns.or(end.closed_ns).map_or(job.span(process).end, |ns| job.time(process, ns));
                 let span = job.time(process, end.resolving_ns.or(end.requested_ns)?)..ended;
+                let starts =
+                    |name: &Option<Text>, prefix| name.as_ref().is_some_and(|name| name.starts_with(prefix));
                 let is_probe = is_loopback(address)
-                    && end.mpi_function.as_ref().is_some_and(|name| name.starts_with("MPI_Init"));
+                    && (starts(&end.mpi_function, "MPI_Init") || starts(&end.library, "libxcb"));
                 let is_settled = !is_loopback(address)
                     && reached.contains(&(end.process, without_port(address)))
                     && job[process].mpi_library.is_some();

@@ -18,6 +18,7 @@ mod loader;
 mod mpi;
 mod polls;
 mod python;
+mod sanitizer;
 mod thread;
 mod transport;
 mod writer;

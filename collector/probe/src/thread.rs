@@ -114,9 +114,9 @@ impl Thread {
 
     /// The MPI call that this thread is in.
     pub fn call_in_flight() -> Option<Call> {
-        // SAFETY: as above, and the header holds only atomics.
-        (thread_word() > UNTRACED)
-            .then(|| unsafe { &*(*(thread_word() as *const Thread)).header }.in_flight.0.get())?
+        let thread = (thread_word() > UNTRACED).then(Self::current)??;
+        // SAFETY: the ring lives as long as the thread, and its header holds only atomics.
+        unsafe { &*thread.header }.in_flight.0.get()
     }
 
     #[inline(always)]

@@ -169,3 +169,16 @@ impl Shared {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ten_hours_on_a_thousand_hosts_leave_at_most_20_000_files() {
+        let calls = 10 * 3600 * 10_000;
+        let segments =
+            (1..).find(|&count| (0..count).map(super::segment_rows).sum::<usize>() >= calls).unwrap();
+        // `runs` and `clocks` have one file each, and `mpi_calls` has the segments.
+        let small_tables = tracecap_schemas::tables::captured().count() - 2;
+        assert!(1000 * (segments as usize + small_tables) + 5 <= 20_000);
+    }
+}

@@ -31,6 +31,8 @@ table! {
         system_call: Option<Text>,
         /// What that does: `data`, `metadata` or `lock`. `fault` is a page fault, outside any system call.
         operation: Option<Text>,
+        /// The CPU time that such calls took in the kernel, as this spell's share of the thread's recent system time.
+        kernel_ns: Option<i64>,
         /// The call's file.
         file: Option<Text>,
         /// The type of that file's file system.

@@ -57,8 +57,8 @@ unsafe fn read<T>(at: usize) -> T {
 /// # Safety
 /// `first` starts a list in which each entry has, at `link`, the distance to the next or zero.
 unsafe fn linked(first: usize, link: usize) -> impl Iterator<Item = usize> {
-    // SAFETY: the caller's promise.
     std::iter::successors(Some(first), move |&at| {
+        // SAFETY: the caller's promise.
         Some(at + unsafe { read::<u32>(at + link) } as usize).filter(|&next| next != at)
     })
 }

@@ -97,12 +97,13 @@ fn failed(status: u32, qp: u32, vendor_error: u32) {
 /// The arguments are those of a post that has just returned `result`.
 #[inline(always)]
 unsafe fn posted(first: usize, next: usize, result: usize, bad: usize) -> impl Iterator<Item = usize> {
-    // SAFETY: the caller's promise. Some programs pass no place for the bad request.
+    // Some programs pass no place for the bad request.
     let end = if result as i32 == 0 {
         0
     } else if bad == 0 {
         first
     } else {
+        // SAFETY: the caller's promise.
         unsafe { field(bad, 0) }
     };
     let alive = move |request: usize| (request != end && request != 0).then_some(request);

@@ -47,6 +47,31 @@ pub struct Blockage {
     pub file_system: Option<Text>,
 }
 
+/// How much system time comes with a thread's waits for storage. Without it, the kernel's work on a write would
+/// look like the program's own.
+#[derive(Default)]
+pub struct KernelShare {
+    system_ns: Option<i64>,
+    /// Recent system time and blocked time.
+    recent: (f64, f64),
+}
+
+impl KernelShare {
+    /// `task` is None unless the thread has been seen waiting for storage.
+    pub fn tick(&mut self, task: Option<&Task>, blocked_ns: i64) {
+        let before = std::mem::replace(&mut self.system_ns, task.and_then(Task::system_ns));
+        if let Some((before, now)) = before.zip(self.system_ns).filter(|_| blocked_ns > 0) {
+            self.recent =
+                (0.9 * self.recent.0 + (now - before) as f64, 0.9 * self.recent.1 + blocked_ns as f64);
+        }
+    }
+
+    /// MPI may use system time too, so the share is capped.
+    pub fn of(&self, blocked_ns: i64) -> i64 {
+        (blocked_ns as f64 * (self.recent.0 / self.recent.1.max(1.0)).min(1.0)) as i64
+    }
+}
+
 /// Keeps a thread's mount table.
 #[derive(Default)]
 pub struct Inspector(Option<Mounts>);

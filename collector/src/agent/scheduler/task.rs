@@ -40,6 +40,10 @@ impl Task {
         }
     }
 
+    pub fn system_ns(&self) -> Option<i64> {
+        self.stat().map(|stat| ticks_ns(stat.stime))
+    }
+
     /// The number and first arguments of the system call that it is blocked in. The number is -1 outside any.
     pub fn system_call(&self) -> Option<(i64, [u64; 2])> {
         let line = crate::read_trimmed(format!("{}/syscall", self.folder))?;
@@ -56,7 +60,11 @@ impl Task {
 }
 
 pub fn cpu_ns(stat: &Stat) -> i64 {
-    ((stat.utime + stat.stime) * (1_000_000_000 / procfs::ticks_per_second())) as i64
+    ticks_ns(stat.utime + stat.stime)
+}
+
+fn ticks_ns(ticks: u64) -> i64 {
+    (ticks * (1_000_000_000 / procfs::ticks_per_second())) as i64
 }
 
 /// The numbered entries of a folder in `/proc`.

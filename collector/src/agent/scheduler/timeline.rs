@@ -1,7 +1,7 @@
 //! Turns one thread's switches into rows of `off_cpu` and `migrations`.
 
 use super::Identity;
-use super::blockage::{Blockage, Inspector};
+use super::blockage::{Blockage, Inspector, KernelShare};
 use super::task::Task;
 use crate::agent::setup::allowed_cpus;
 use procfs::process::Stat;
@@ -65,6 +65,7 @@ pub struct Timeline {
     seen_blocked: Option<(i64, Blockage)>,
     blocked_ns: i64,
     inspector: Inspector,
+    kernel: KernelShare,
     /// When it last ran, as far as is known.
     active_ns: i64,
     /// Whether it has moved since the last tick, and was bound to one CPU when that was last looked at.
@@ -85,6 +86,7 @@ impl Timeline {
             seen_blocked: None,
             blocked_ns: 0,
             inspector: Inspector::default(),
+            kernel: KernelShare::default(),
             active_ns: now,
             has_moved: false,
             is_pinned: false,
@@ -180,6 +182,7 @@ impl Timeline {
         let Blockage { state, wait_channel, system_call, operation, file, file_system } =
             seen.map(|(_, blockage)| blockage.clone()).unwrap_or_default();
         OffCpu {
+            kernel_ns: operation.as_ref().map(|_| self.kernel.of(duration_ns)),
             system_call,
             operation,
             file,
@@ -212,6 +215,11 @@ impl Timeline {
         if matches!(self.since_ns, Some((_, Some(Reason::Blocked)))) && seen_ns < self.active_ns {
             self.look(task, now);
         }
+        let is_on_storage = self
+            .seen_blocked
+            .as_ref()
+            .is_some_and(|(at_ns, blockage)| blockage.operation.is_some() && *at_ns > now - STATE_HOLDS_NS);
+        self.kernel.tick(is_on_storage.then_some(task), self.blocked_ns);
         // One that blocks often and briefly takes several tries to catch.
         if std::mem::take(&mut self.blocked_ns) >= OFTEN_BLOCKED_NS
             && self.seen_blocked.as_ref().is_none_or(|(at_ns, _)| *at_ns < now - STATE_HOLDS_NS / 4)

@@ -89,6 +89,7 @@ pub struct Transport {
 }
 
 impl Transport {
+    #[allow(clippy::needless_update, reason = "`row!` fills in what other tables leave open")]
     pub fn add(&mut self, seen: &Seen) {
         use What::*;
         let record = &seen.record;

@@ -1,0 +1,159 @@
+//! The parts of the founding cases that take a real fabric, or more ranks than there are CPUs, as generated archives.
+
+use std::path::Path;
+use tracecap_analyzer::{Report, Scope};
+use tracecap_schemas::archive::{Marker, layout, run_file};
+use tracecap_schemas::files::write_rows;
+use tracecap_schemas::tables::*;
+use tracecap_schemas::{Archive, Row};
+
+const START_NS: i64 = crate::simulator::START_NS;
+const MS: i64 = 1_000_000;
+
+fn put<T: Row>(folder: &Path, rows: impl IntoIterator<Item = T>) {
+    write_rows(layout::file(folder, T::TABLE, "n0"), rows).unwrap();
+}
+
+/// Processes 0, 1 and so on run for `wall_ms` on one host. `fill` adds what they did.
+fn report(processes: i64, wall_ms: i64, locked_memory: &str, fill: impl FnOnce(&Path)) -> Report {
+    let (folder, end_ns) = (tempfile::tempdir().unwrap(), Some(START_NS + wall_ms * MS));
+    Marker::new("generated".into()).write(folder.path()).unwrap();
+    write_rows(run_file(folder.path()), [Run { start_ns: START_NS, end_ns, ..Run::default() }]).unwrap();
+    put(folder.path(), [Host { finished: true, ..Host::default() }]);
+    let limits = [("locked_memory".into(), locked_memory.into())];
+    let process = |process| Process {
+        process,
+        rank: Some(process as i32),
+        launch: process.to_string().into(),
+        start_ns: START_NS,
+        end_ns,
+        limits: limits.clone().into(),
+        ..Process::default()
+    };
+    put(folder.path(), (0..processes).map(process));
+    fill(folder.path());
+    tracecap_analyzer::report(&Archive::open(folder.path()).unwrap(), &Scope::default()).unwrap()
+}
+
+#[track_caller]
+fn assert_says(text: &str, phrases: &[&str]) {
+    assert!(phrases.iter().all(|phrase| text.contains(phrase)), "{text}");
+}
+
+/// Rank 0 makes `count` connections one after another, each taking 160 ms.
+fn connects(count: i64, wall_ms: i64) -> Report {
+    let ends = |index: i64| {
+        let (at, ours, theirs) =
+            (START_NS + index * 161 * MS, format!("10.0.0.1:{index}"), format!("10.0.0.2:{}", index % 60));
+        let end = |connection, process, role: &str, local: &str, remote: &str| Connection {
+            connection,
+            process,
+            transport: Connection::RDMA_CM.into(),
+            role: role.into(),
+            local_address: Some(local.into()),
+            remote_address: Some(remote.into()),
+            requested_ns: Some(at),
+            accepted_ns: Some(at + MS),
+            established_ns: Some(at + 160 * MS),
+            mpi_function: Some("MPI_Gather".into()),
+            mpi_bytes: Some(8192),
+            ..Connection::default()
+        };
+        [
+            end(2 * index, 0, Connection::CONNECT, &ours, &theirs),
+            end(2 * index + 1, 1 + index % 60, Connection::ACCEPT, &theirs, &ours),
+        ]
+    };
+    report(61, wall_ms, "unlimited", |folder| put(folder, (0..count).flat_map(ends)))
+}
+
+#[test]
+fn thousands_of_serial_connects_and_the_good_run_beside_them() {
+    let first = &connects(3600, 600_000).findings[0];
+    assert_eq!((&*first.cause, first.lost_s), ("connection-setup", 576.0));
+    assert_says(
+        &first.summary,
+        &[
+            "3,600 connects",
+            "each taking 160 ms",
+            "accept to established 159 ms",
+            "one at a time",
+            "MPI_Gather",
+            "8.19 kB",
+        ],
+    );
+    let good = connects(3, 600_000);
+    assert_eq!(good.findings, []);
+    assert_says(&good.remarks[0], &["160 ms", "about 1 ms"]);
+}
+
+/// Process 0 joins 750 groups, and hears from each later than from the last. Process 1 sends to them all.
+fn joins(sends_a_second: i64) -> Report {
+    let rows = |group: i64| {
+        let (at, address) =
+            (START_NS + (1000 + 10 * group) * MS, format!("239.1.{}.{}", group / 256, group % 256));
+        let sender = MulticastJoin {
+            process: 1,
+            address: address.into(),
+            first_sent_ns: Some(START_NS),
+            ..MulticastJoin::default()
+        };
+        let first_data_ns = Some(at + 101 * MS + group * 2600 * MS / 749);
+        [
+            MulticastJoin {
+                process: 0,
+                join_ns: Some(at),
+                joined_ns: Some(at + MS),
+                first_data_ns,
+                first_sent_ns: None,
+                ..sender.clone()
+            },
+            sender,
+        ]
+    };
+    let sent = |second| Counter {
+        time_ns: START_NS + second * 1000 * MS,
+        process: Some(1),
+        name: "sends".into(),
+        value: second * sends_a_second,
+        ..Counter::default()
+    };
+    report(2, 15_000, "unlimited", |folder| {
+        put(folder, (0..750).flat_map(rows));
+        put(folder, (0..15).map(sent));
+        put(folder, [Device { process: 0, receives: Some(750), ..Device::default() }]);
+    })
+}
+
+#[test]
+fn joins_that_get_slower_count_only_while_a_sender_sends() {
+    let first = &joins(750_000).findings[0];
+    assert_eq!((&*first.cause, &first.ranks), ("multicast-join", &vec![0]));
+    assert_says(
+        &first.summary,
+        &["750 joins within 1.00 ms", "100 ms at group 1", "2.70 s at group 750", "outside this host"],
+    );
+    assert_eq!(joins(1).findings, []);
+}
+
+#[test]
+fn the_adapters_limit_is_told_from_memlock() {
+    let registration = |index: i64| Registration {
+        start_ns: START_NS + index * MS,
+        duration_ns: 1000,
+        bytes: 1 << 26,
+        error: (index >= 30).then(|| "ENOMEM".into()),
+        ..Registration::default()
+    };
+    for (limit, culprit) in
+        [("unlimited", "device"), ("8000000000", "device"), ("65536", "device"), ("2050000000", "memlock")]
+    {
+        let findings = report(1, 1000, limit, |folder| put(folder, (0..40).map(registration))).findings;
+        assert_eq!(
+            (&*findings[0].cause, findings[0].culprit.as_deref()),
+            ("registration-failure", Some(culprit)),
+            "{limit}"
+        );
+        assert_says(&findings[0].summary, &["10 registrations of 67.1 MB", "held 2.01 GB"]);
+    }
+}

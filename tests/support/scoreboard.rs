@@ -1,0 +1,103 @@
+//! Plants random faults in unchanged applications, and scores what the report makes of them.
+
+use crate::support::*;
+use itertools::Itertools;
+use rand::prelude::*;
+use serde_json::Value;
+use std::fs;
+
+pub const CAUSES: [&str; 4] = ["load-imbalance", "cpu-contention", "oversubscription", "io-wait"];
+
+pub struct Trial {
+    pub application: &'static str,
+    /// Each fault's cause and victim.
+    pub planted: Vec<(&'static str, usize)>,
+    pub report: Value,
+    /// The median wall time of the same application without a fault.
+    #[allow(dead_code, reason = "only the long form judges costs")]
+    pub healthy_s: f64,
+}
+
+impl Trial {
+    pub fn findings(&self) -> &[Value] {
+        self.report["findings"].as_array().unwrap()
+    }
+
+    pub fn wall_s(&self) -> f64 {
+        self.report["run"]["wall_s"].as_f64().unwrap()
+    }
+
+    /// Whether a finding names a planted fault's cause and place. Ranks that share a CPU are both its place.
+    pub fn names(finding: &Value, (cause, victim): (&str, usize)) -> bool {
+        let place = if cause == "oversubscription" { vec![0, 1] } else { vec![victim] };
+        finding["cause"] == cause && finding["ranks"] == serde_json::json!(place)
+    }
+
+    pub fn first_is_right(&self) -> bool {
+        self.findings().first().is_some_and(|first| Self::names(first, self.planted[0]))
+    }
+}
+
+/// Each application's name, MPI and command, with its input made.
+fn applications(lab: &Lab) -> Vec<(&'static str, Mpi, String)> {
+    let read = |name: &str| fs::read_to_string(in_repository("tests/programs").join(name)).unwrap();
+    fs::write(
+        lab.path("melt.lammps"),
+        read("melt.lammps").replace("0 4 0 4 0 4", "0 12 0 12 0 12").replace("run 5000", "run 700"),
+    )
+    .unwrap();
+    fs::write(lab.path("silicon.in"), read("silicon.in").replace("6 6 6", "8 8 8")).unwrap();
+    let water = "#include \"oplsaa.ff/forcefield.itp\"\n#include \"oplsaa.ff/spce.itp\"\n[ system ]\nwater\n[ molecules ]\n";
+    fs::write(lab.path("topol.top"), water).unwrap();
+    fs::write(lab.path("grompp.mdp"), "nsteps = 700\ndt = 0.001\n").unwrap();
+    succeed(&mut lab.command("gmx solvate -box 3.7 -p -o conf.gro"));
+    succeed(&mut lab.command("gmx grompp -maxwarn 5"));
+    let hpcc = fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
+    fs::write(
+        lab.path("hpccinf.txt"),
+        hpcc.replace("2            Ps", "1            Ps").replace("1000         Ns", "1600         Ns"),
+    )
+    .unwrap();
+    vec![
+        ("stencil on MPICH", Mpi::Mpich, lab.build(Mpi::Mpich, "tests/programs/stencil.c")),
+        ("LAMMPS", Mpi::OpenMpi, "lmp -log none -in melt.lammps".into()),
+        ("Quantum ESPRESSO", Mpi::OpenMpi, "pw.x -in silicon.in".into()),
+        ("GROMACS", Mpi::OpenMpi, "gmx_mpi mdrun -nobackup -dlb no -pin off -ntomp 1".into()),
+        ("HPCC", Mpi::OpenMpi, "hpcc".into()),
+    ]
+}
+
+/// For each of the first `apps` applications: `healthy` runs, `single` runs with one fault, and `double` with two.
+pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize) -> Vec<Trial> {
+    let (lab, random, mut trials) = (Lab::new(), &mut StdRng::seed_from_u64(seed), Vec::new());
+    let plant = lab.build_with("cc -shared -fPIC", "tests/programs/plant.c");
+    lab.build_with("cc", "tests/programs/without_perf.c");
+    for (application, mpi, command) in applications(&lab).into_iter().take(apps) {
+        let mut trial = |faults: usize| {
+            let victim = random.random_range(0..2);
+            // Beside a second fault, sharing a CPU would change what that one is.
+            let causes = CAUSES
+                .into_iter()
+                .filter(|cause| faults < 2 || *cause != "oversubscription")
+                .choose_multiple(random, faults);
+            let planted = causes.into_iter().map(|cause| (cause, victim)).collect_vec();
+            let describe = |(cause, victim): &(&str, usize)| {
+                format!("{cause}:{victim}:{}:{}", random.random_range(50..150), random.random_range(300..700))
+            };
+            let faults = planted.iter().map(describe).join(",");
+            let wrapper = if random.random() { "./without_perf" } else { "" };
+            let job = mpi.run(2, &format!("env PLANT={faults} LD_PRELOAD={plant} {command}"));
+            lab.clear();
+            succeed(&mut lab.command(&format!("{wrapper} tracecap run --no-report -o run -- {job}")));
+            Trial { application, planted, report: lab.report(), healthy_s: 0.0 }
+        };
+        let own = [(0, healthy), (1, single), (2, double)]
+            .into_iter()
+            .flat_map(|(faults, times)| vec![faults; times])
+            .map(&mut trial)
+            .collect_vec();
+        let walls = own[..healthy].iter().map(Trial::wall_s).sorted_by(f64::total_cmp).collect_vec();
+        trials.extend(own.into_iter().map(|trial| Trial { healthy_s: walls[healthy / 2], ..trial }));
+    }
+    trials
+}
