@@ -128,9 +128,13 @@ pub enum SqlFormat {
 /// A bare number is seconds. `M` is minutes too: nobody traces for months.
 fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_lowercase();
-    let parsed = text
-        .parse()
-        .map_or_else(|_| humantime::parse_duration(&text).ok(), |s| Duration::try_from_secs_f64(s).ok());
+    // The library refuses fractions that do not come out in whole nanoseconds.
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let unit = humantime::parse_duration(&format!("1{}", if unit.is_empty() { "s" } else { unit }));
+    let parsed = match (number.trim().parse::<f64>(), unit) {
+        (Ok(number), Ok(unit)) => Duration::try_from_secs_f64(number * unit.as_secs_f64()).ok(),
+        _ => humantime::parse_duration(&text).ok(),
+    };
     parsed.ok_or_else(|| "expected a time such as 500ms, 90s or 1.5m".into())
 }
 
@@ -148,7 +152,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 mod tests {
     #[test]
     fn times_are_read_as_people_type_them() {
-        for text in ["90", "90s", "1.5m", "1.5M", " 1m 30s ", "90000ms", "1.5 min"] {
+        for text in ["90", "90s", "1.5m", "1.5M", " 1m 30s ", "90000ms", "1.5 min", "90.0000000001s"] {
             assert_eq!(super::duration(text).map(|time| time.as_secs_f64()), Ok(90.0), "{text}");
         }
         for text in ["", "-1", "soon", "nan", "1e99"] {
