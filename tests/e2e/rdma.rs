@@ -38,12 +38,13 @@ fn turn_to(lab: &Lab, name: &str) -> String {
 
 #[track_caller]
 fn assert_cm_connections(lab: &Lab, count: i64, device: &str) {
+    // perftest's server never reads the event that says it is established.
     let whole = "SELECT count(*) FROM connections c JOIN connections a ON c.peer_connection = a.connection \
         WHERE c.transport = 'rdma_cm' AND c.role = 'connect' AND a.role = 'accept' AND c.error IS NULL AND a.error IS NULL \
         AND c.resolving_ns < c.address_resolved_ns AND c.address_resolved_ns < c.route_resolved_ns \
         AND c.route_resolved_ns < c.requested_ns AND c.requested_ns < a.requested_ns AND a.requested_ns < a.accepted_ns \
-        AND a.accepted_ns < c.established_ns AND a.accepted_ns < a.established_ns";
-    let all = lab.sql("SELECT * FROM connections WHERE transport = 'rdma_cm' AND established_ns IS NOT NULL");
+        AND a.accepted_ns < c.established_ns AND coalesce(a.accepted_ns < a.established_ns, a.library = 'ib_write_bw')";
+    let all = lab.sql("SELECT * FROM connections WHERE transport = 'rdma_cm'");
     assert_eq!(
         (lab.number(&format!("{whole} AND c.device = '{device}'")), all.len() as i64),
         (count, 2 * count),
@@ -92,8 +93,13 @@ fn rdma_cm_programs() {
 
         turn_to(&lab, &format!("ucmatose-{device}"));
         assert_cm_connections(&lab, 7, device);
-        let counts = lab.sql("SELECT sends, receives, completions FROM devices WHERE sends IS NOT NULL");
-        assert_eq!(counts, vec![json!({"sends": 21, "receives": 21, "completions": 42}); 2]);
+        // The client never polls for its sends.
+        let counts =
+            lab.sql("SELECT sends, receives, completions FROM devices WHERE sends IS NOT NULL ORDER BY 3");
+        assert_eq!(
+            counts,
+            [21, 42].map(|polled| json!({"sends": 21, "receives": 21, "completions": polled}))
+        );
         assert_eq!(lab.number("SELECT count(*) FROM registrations"), 14);
 
         turn_to(&lab, &format!("synchronous-{device}"));
@@ -243,13 +249,20 @@ fn mpi_over_ucx_and_libfabric() {
             "FROM connections WHERE transport <> 'tcp' AND established_ns < {then} AND coalesce(closed_ns > {then}, true)"
         );
         let ends = lab.number(&format!("SELECT count(*) {connected}"));
-        assert_eq!(ends, listed(&["type RC", "state RTS", "pid"]), "{name}: {printed}");
+        // Soft-iWARP lists every queue pair as reset.
+        let state = if device == "siw0" { "" } else { "state RTS" };
+        assert_eq!(ends, listed(&["type RC", state, "pid"]), "{name}: {printed}");
         assert!(lab.number(&format!("SELECT count(*) {connected} AND peer_rank = 1 - rank")) >= 2, "{name}");
         assert!(
             lab.number("SELECT count(*) FROM registrations WHERE mpi_function LIKE 'MPI%'") > 0,
             "{name}"
         );
-        assert_eq!(lab.report()["network"]["failed_connections"], 0, "{name}");
+        assert_eq!(
+            lab.report()["network"]["failed_connections"],
+            0,
+            "{name}: {:?}",
+            lab.report()["findings"]
+        );
     }
 }
 

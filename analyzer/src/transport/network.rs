@@ -86,6 +86,8 @@ impl Network {
     /// The connects that never worked, each with the time that it took. Quick refusals are how libraries probe for a
     /// display, try another address, or settle two connects that crossed; those are left out.
     pub fn failures<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (&'a Connection, Range<i64>)> {
+        let turned_down = self.pairs().filter(|(_, passive)| passive.error.is_some());
+        let turned_down: HashSet<_> = turned_down.map(|(active, _)| active.connection).collect();
         let made = self
             .ends
             .iter()
@@ -114,7 +116,9 @@ impl Network {
                     || is_probe
                     || is_settled
                     || reached.contains(&(end.process, port(address)));
-                (!is_harmless || span.end - span.start >= SLOW_FAILURE_NS).then_some((end, span))
+                let is_crossed = is_settled && turned_down.contains(&end.connection);
+                (!is_harmless || span.end - span.start >= SLOW_FAILURE_NS && !is_crossed)
+                    .then_some((end, span))
             })
     }
 

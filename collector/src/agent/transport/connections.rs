@@ -140,7 +140,10 @@ impl Connections {
             return self.rows.close(key).into_iter().for_each(|row| row.closed_ns = Some(seen.end_ns));
         }
         if self.rows.peek(key).is_none() {
-            if seen.what == What::CmResolvingAddress && !self.resolving.contains_key(&id) {
+            // `rdma_create_ep` may resolve without a call that the probe sees.
+            if (seen.what == What::CmResolvingAddress || event == "ADDR_RESOLVED")
+                && !self.resolving.contains_key(&id)
+            {
                 let row = self.new_row(seen, Connection::RDMA_CM, Connection::CONNECT);
                 self.resolving.insert(id, row);
             } else if event == "CONNECT_REQUEST" {
