@@ -11,6 +11,9 @@ use tracecap_schemas::{Archive, Text};
 /// A failure that takes this long is a time-out, and matters even if another way worked.
 const SLOW_FAILURE_NS: i64 = 900_000_000;
 
+/// hwloc looks for X servers there.
+const DISPLAY_PORTS: Range<u16> = 6000..6064;
+
 fn is_loopback(address: &str) -> bool {
     address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
 }
@@ -105,10 +108,11 @@ impl Network {
                 let ended =
                     end.ended_ns.or(end.closed_ns).map_or(job.span(process).end, |ns| job.time(process, ns));
                 let span = job.time(process, end.resolving_ns.or(end.requested_ns)?)..ended;
-                let starts =
-                    |name: &Option<Text>, prefix| name.as_ref().is_some_and(|name| name.starts_with(prefix));
-                let is_probe = is_loopback(address)
-                    && (starts(&end.mpi_function, "MPI_Init") || starts(&end.library, "libxcb"));
+                let is_in_init = end.mpi_function.as_ref().is_some_and(|name| name.starts_with("MPI_Init"));
+                let is_display = address
+                    .parse::<SocketAddr>()
+                    .is_ok_and(|address| DISPLAY_PORTS.contains(&address.port()));
+                let is_probe = is_loopback(address) && (is_in_init || is_display);
                 let is_settled = !is_loopback(address)
                     && reached.contains(&(end.process, without_port(address)))
                     && job[process].mpi_library.is_some();
