@@ -1,8 +1,9 @@
 //! What changed between runs, and what that cost. It serializes as the JSON comparison.
 
+use crate::checks::size_cliff::{self, Offer};
 use crate::derived::Sinks;
 use crate::job::Job;
-use crate::report::{Report, Summary};
+use crate::report::{Report, Summary, findings::of_problem};
 use crate::setup::{self, Facts};
 use crate::sites::Site;
 use crate::{Scope, replay};
@@ -60,6 +61,7 @@ struct Run {
     facts: Facts,
     /// Causes, activities, functions, call sites and sizes.
     times: [Times; 5],
+    prices: Vec<Offer>,
 }
 
 fn total(times: impl IntoIterator<Item = (String, f64)>) -> Times {
@@ -67,11 +69,18 @@ fn total(times: impl IntoIterator<Item = (String, f64)>) -> Times {
 }
 
 impl Run {
-    fn new(archive: &Archive) -> Result<Self> {
+    /// `base` may show what its calls cost on fewer ranks.
+    fn new(archive: &Archive, base: Option<&Self>) -> Result<Self> {
         let job = Job::load(archive);
         let focus = Scope::everything(&job);
         let replayed = replay::run(archive, &job, &focus, &mut Sinks::default());
-        let report = Report::new(archive, &job, &focus, &replayed);
+        let mut report = Report::new(archive, &job, &focus, &replayed);
+        let (prices, cliff) = (size_cliff::price_list(&replayed), size_cliff::CHECK.name);
+        if let Some(base) = base.filter(|base| base.report.run.ranks < report.run.ranks) {
+            report.findings.retain(|finding| *finding.cause != *cliff);
+            let cliffs = size_cliff::cliffs(&job, &prices, &base.prices).into_iter();
+            report.findings.extend(cliffs.filter_map(|problem| of_problem(cliff, problem, &job, &focus)));
+        }
         let Some(profile) = &report.profile else {
             bail!("{} has no traced process, so there is nothing to compare", archive.path.display())
         };
@@ -102,12 +111,15 @@ impl Run {
         facts.extend(
             own.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.into(), value)),
         );
-        Ok(Self { report, facts, times })
+        Ok(Self { report, facts, times, prices })
     }
 }
 
 pub fn compare(archives: &[Archive]) -> Result<Comparison> {
-    let runs: Vec<_> = archives.iter().map(Run::new).try_collect()?;
+    let mut runs = Vec::new();
+    for archive in archives {
+        runs.push(Run::new(archive, runs.first())?);
+    }
     let [base, between @ .., last] = &runs[..] else { bail!("comparing takes two runs or more") };
     let repeats = between
         .iter()

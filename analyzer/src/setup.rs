@@ -72,29 +72,34 @@ pub fn differing<'a>(a: &'a Facts, b: &'a Facts) -> impl Iterator<Item = &'a Str
     a.keys().merge(b.keys()).dedup().filter(differs)
 }
 
+/// Without the two limits that follow from a host's exact memory.
+fn comparable(job: &Job, processes: &[ProcessId]) -> Facts {
+    let mut facts = facts(job, processes);
+    facts.retain(|name, _| !["limit processes", "limit pending_signals"].contains(&name.as_str()));
+    facts
+}
+
+/// What sets some processes apart from others, each as `kernel (5.14, not 4.18)`.
+pub fn differences(job: &Job, odd: &[ProcessId], usual: &[ProcessId]) -> Vec<String> {
+    let (odd, usual) = (comparable(job, odd), comparable(job, usual));
+    let value = |facts: &Facts, name: &String| facts.get(name).map_or("unset".into(), String::clone);
+    differing(&odd, &usual)
+        .map(|name| format!("{name} ({}, not {})", value(&odd, name), value(&usual, name)))
+        .collect()
+}
+
 /// Says which hosts are set up unlike most.
 pub fn odd_hosts(job: &Job) -> Option<String> {
     let ranks = job.process_ids().filter(|&process| job[process].mpi_library.is_some());
     let hosts = ranks.into_group_map_by(|&process| job[process].host.clone()).into_iter().sorted();
-    // These two limits follow from a host's exact memory.
-    let comparable = |processes: &[_]| {
-        facts(job, processes)
-            .into_iter()
-            .filter(|(name, _)| !["limit processes", "limit pending_signals"].contains(&name.as_str()))
-            .collect()
-    };
-    let hosts: Vec<(_, Facts)> = hosts.map(|(host, processes)| (host, comparable(&processes))).collect();
-    let kinds = hosts.iter().counts_by(|(_, facts)| facts);
-    let (_, usual) = hosts.iter().rev().max_by_key(|(_, facts)| kinds[facts])?;
-    let odd = hosts.iter().filter(|(_, facts)| differing(facts, usual).next().is_some()).collect_vec();
-    let (_, first) = odd.first()?;
-    let value = |facts: &Facts, name: &String| facts.get(name).map_or("unset".into(), String::clone);
-    let differences = differing(first, usual)
-        .map(|name| format!("{name} ({}, not {})", value(first, name), value(usual, name)))
-        .collect_vec();
+    let hosts = hosts.map(|(host, processes)| (host, comparable(job, &processes), processes)).collect_vec();
+    let kinds = hosts.iter().counts_by(|(_, facts, _)| facts);
+    let (_, usual, usual_processes) = hosts.iter().rev().max_by_key(|(_, facts, _)| kinds[facts])?;
+    let odd = hosts.iter().filter(|(_, facts, _)| differing(facts, usual).next().is_some()).collect_vec();
+    let differences = differences(job, &odd.first()?.2, usual_processes);
     Some(format!(
         "Unlike the other hosts: {}, in {}.",
-        some_of(&odd.iter().map(|(host, _)| host).collect_vec()),
+        some_of(&odd.iter().map(|(host, ..)| host).collect_vec()),
         some_of(&differences)
     ))
 }

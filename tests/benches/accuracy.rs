@@ -48,6 +48,23 @@ pub fn accuracy() {
     score("Both of two faults are found", &double, |trial| {
         trial.planted.iter().all(|&fault| trial.findings().iter().any(|finding| Trial::names(finding, fault)))
     });
+    let costs = |trial: &Trial| [0, 1].map(|fault| trial.alone_s[fault] - trial.healthy_s);
+    let unequal = double.iter().copied().filter(|trial| {
+        let [a, b] = costs(trial);
+        a.max(b) >= 1.25 * a.min(b)
+    });
+    score(
+        "They are in the order of their slowdowns alone, where those differ by a quarter",
+        &unequal.collect_vec(),
+        |trial| {
+            let place = |fault| {
+                trial.findings().iter().position(|finding| Trial::names(finding, trial.planted[fault]))
+            };
+            place(0)
+                .zip(place(1))
+                .is_some_and(|(first, second)| (first < second) == (costs(trial)[0] > costs(trial)[1]))
+        },
+    );
     score("A healthy run has nothing over 5% but its own imbalance", &healthy, |trial| {
         trial
             .findings()

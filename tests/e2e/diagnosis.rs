@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const TRIES: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Perf {
+pub enum Perf {
     Allowed,
     Refused,
 }
@@ -16,9 +16,13 @@ fn share(report: &Value, finding: &Value) -> f64 {
     finding["lost_s"].as_f64().unwrap() / report["run"]["wall_s"].as_f64().unwrap()
 }
 
+pub fn is_healthy(report: &Value) -> bool {
+    report["findings"].as_array().unwrap().iter().all(|finding| share(report, finding) <= 0.05)
+}
+
 /// Runs a job until its report is as `expected`.
 #[track_caller]
-fn eventually(lab: &Lab, perf: Perf, job: &str, expected: impl Fn(&Value) -> bool) -> Value {
+pub fn eventually(lab: &Lab, perf: Perf, job: &str, expected: impl Fn(&Value) -> bool) -> Value {
     let wrapper = if perf == Perf::Refused { "./without_perf" } else { "" };
     let mut reports = String::new();
     for _ in 0..TRIES {
@@ -67,9 +71,7 @@ fn check_that(sample: &str, ranks: usize, least: f64, is_right: impl Fn(&Value, 
                 "no evidence for {finding}"
             );
         }
-        eventually(&lab, perf, &format!("{job} healthy"), |report| {
-            report["findings"].as_array().unwrap().iter().all(|finding| share(report, finding) <= 0.05)
-        });
+        eventually(&lab, perf, &format!("{job} healthy"), is_healthy);
     }
 }
 
@@ -112,6 +114,33 @@ fn threads_on_one_cpu_are_found_though_nobody_waits() {
 #[test]
 fn moves_between_cpus_are_costed() {
     check("migration", 2, 0.1, |_| json!({"cause": "migration", "ranks": [0, 1]}));
+}
+
+#[test]
+fn a_slow_cpu_is_told_from_more_work() {
+    check_that("slow-host", 2, 0.1, |first, _| {
+        first["cause"] == "slow-host"
+            && first["ranks"] == json!([1])
+            && first["culprit"].to_string().contains("CPU")
+    });
+}
+
+#[test]
+fn a_wait_for_a_gpu_is_named_by_its_line() {
+    let culprit = "clFinish from main at gpu-wait.c:21";
+    check("gpu-wait", 2, 0.25, |_| json!({"cause": "gpu-wait", "ranks": [1], "culprit": culprit}));
+}
+
+#[test]
+fn spinning_in_a_gpus_driver_is_seen_by_sampling() {
+    let lab = Lab::new();
+    let driver = lab.build_with("cc -shared -fPIC -Wl,-soname,libcuda.so.1", "tests/programs/fake_cuda.c");
+    std::fs::rename(lab.path(&driver), lab.path("libcuda.so.1")).unwrap();
+    let program =
+        lab.build_with("mpicc.mpich -Wl,-rpath,$ORIGIN libcuda.so.1", "tests/programs/static_cuda.c");
+    eventually(&lab, Perf::Allowed, &Mpi::Mpich.run(2, &program), |report| {
+        report["findings"][0]["cause"] == "gpu-wait" && report["findings"][0]["culprit"] == "libcuda.so.1"
+    });
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! The faults that need RDMA or root, planted in a guest. That is emulated and slow, so only a cause's presence and
-//! absence are judged, never its rank among others.
+//! absence are judged, never its rank among others. `cases` has more of them.
 
 use crate::support::*;
 use serde_json::Value;
@@ -38,11 +38,6 @@ fn lazy_slow_connects() {
 }
 
 #[test]
-fn shared_memory_on_a_network_mount() {
-    check("shm-backing", "vader_segment", "on 9p");
-}
-
-#[test]
 fn a_cgroups_quota() {
     check("cpu-quota", "/job", "Ranks 0-1");
 }
@@ -65,9 +60,4 @@ fn registering_again_and_again() {
 #[test]
 fn a_receiver_that_is_not_ready() {
     check("rdma-retry", "queue pair", "RNR_RETRY_EXC_ERR");
-}
-
-#[test]
-fn a_full_multicast_group() {
-    check("multicast-join", "239.1.1.1", "held 56 memberships");
 }

@@ -154,6 +154,80 @@ fn the_adapters_limit_is_told_from_memlock() {
             ("registration-failure", Some(culprit)),
             "{limit}"
         );
+        assert_eq!(findings[0].lost_s, 10e-6, "failures that cost nothing must not claim to");
         assert_says(&findings[0].summary, &["10 registrations of 67.1 MB", "held 2.01 GB"]);
+    }
+}
+
+/// A queue pair runs out of retries, after so many completions and packets that came back.
+fn retries_exceeded(completions: i64) -> Finding {
+    let error = TransportEvent {
+        event: "completion-error".into(),
+        start_ns: START_NS + 500 * MS,
+        subject: Some("17".into()),
+        error: Some("RETRY_EXC_ERR".into()),
+        ..TransportEvent::default()
+    };
+    let received = |(ms, value)| Counter {
+        time_ns: START_NS + ms * MS,
+        source: "rdma".into(),
+        name: "port_rcv_packets".into(),
+        value,
+        ..Counter::default()
+    };
+    let fill = |folder: &Path| {
+        put(folder, [error]);
+        put(folder, [Device { completions: Some(completions + 1), ..Device::default() }]);
+        put(folder, [(0, 0), (900, completions)].map(received));
+    };
+    report(1, 1000, "unlimited", fill).findings.remove(0)
+}
+
+#[test]
+fn a_path_that_never_worked_is_told_from_a_lossy_one() {
+    assert_says(&retries_exceeded(0).advice, &["never worked", "GID"]);
+    assert_says(&retries_exceeded(5000).advice, &["worked and then lost packets"]);
+}
+
+#[test]
+fn a_host_unlike_the_others_is_pointed_out() {
+    let name = |index: i64| tracecap_schemas::Text::from(format!("n{index}"));
+    let host = |index| Host {
+        host: name(index),
+        kernel: if index == 2 { "5.14" } else { "4.18" }.into(),
+        finished: true,
+        ..Host::default()
+    };
+    let process = |process| Process {
+        host: name(process),
+        process,
+        mpi_library: Some("MPICH".into()),
+        start_ns: START_NS,
+        clean_exit: true,
+        ..Process::default()
+    };
+    let report = report(0, 1000, "", |folder| {
+        put(folder, (0..4).map(host));
+        put(folder, (0..4).map(process));
+    });
+    assert_eq!(report.remarks, ["Unlike the other hosts: n2, in kernel (5.14, not 4.18)."]);
+}
+
+#[test]
+fn reclaim_is_told_from_compaction() {
+    for (channel, kind) in [("mem_cgroup_handle_over_high", "reclaim"), ("compact_zone", "compaction")] {
+        let spell = OffCpu {
+            start_ns: START_NS + 100 * MS,
+            duration_ns: 300 * MS,
+            reason: OffCpu::BLOCKED.into(),
+            state: Some("D".into()),
+            wait_channel: Some(channel.into()),
+            ..OffCpu::default()
+        };
+        let first = &report(1, 1000, "", |folder| put(folder, [spell])).findings[0];
+        assert_eq!(
+            (&*first.cause, first.culprit.as_deref(), first.lost_s),
+            ("memory-pressure", Some(kind), 0.3)
+        );
     }
 }

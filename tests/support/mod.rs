@@ -120,7 +120,9 @@ impl Lab {
 
     #[track_caller]
     pub fn build(&self, mpi: Mpi, source: &str) -> String {
-        self.build_with(&mpi.tool("mpicc"), source)
+        let text = fs::read_to_string(in_repository(source)).unwrap();
+        let libraries = text.split_once("Link with ").and_then(|(_, rest)| rest.split('.').next());
+        self.build_with(format!("{} {}", mpi.tool("mpicc"), libraries.unwrap_or_default()).trim(), source)
     }
 
     /// Builds `verbscost` on a stand-in for libibverbs. `flags` give that its name.

@@ -12,6 +12,9 @@ pub struct Trial {
     pub application: &'static str,
     /// Each fault's cause and victim.
     pub planted: Vec<(&'static str, usize)>,
+    /// With two faults, the wall time of a run with each alone.
+    #[allow(dead_code, reason = "only the long form judges costs")]
+    pub alone_s: Vec<f64>,
     pub report: Value,
     /// The median wall time of the same application without a fault.
     #[allow(dead_code, reason = "only the long form judges costs")]
@@ -43,13 +46,13 @@ fn applications(lab: &Lab) -> Vec<(&'static str, Mpi, String)> {
     let read = |name: &str| fs::read_to_string(in_repository("tests/programs").join(name)).unwrap();
     fs::write(
         lab.path("melt.lammps"),
-        read("melt.lammps").replace("0 4 0 4 0 4", "0 12 0 12 0 12").replace("run 5000", "run 700"),
+        read("melt.lammps").replace("0 4 0 4 0 4", "0 12 0 12 0 12").replace("run 5000", "run 1200"),
     )
     .unwrap();
-    fs::write(lab.path("silicon.in"), read("silicon.in").replace("6 6 6", "8 8 8")).unwrap();
+    fs::write(lab.path("silicon.in"), read("silicon.in").replace("6 6 6", "10 10 10")).unwrap();
     let water = "#include \"oplsaa.ff/forcefield.itp\"\n#include \"oplsaa.ff/spce.itp\"\n[ system ]\nwater\n[ molecules ]\n";
     fs::write(lab.path("topol.top"), water).unwrap();
-    fs::write(lab.path("grompp.mdp"), "nsteps = 700\ndt = 0.001\n").unwrap();
+    fs::write(lab.path("grompp.mdp"), "nsteps = 1000\ndt = 0.001\n").unwrap();
     succeed(&mut lab.command("gmx solvate -box 3.7 -p -o conf.gro"));
     succeed(&mut lab.command("gmx grompp -maxwarn 5"));
     let hpcc = fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
@@ -59,7 +62,11 @@ fn applications(lab: &Lab) -> Vec<(&'static str, Mpi, String)> {
     )
     .unwrap();
     vec![
-        ("stencil on MPICH", Mpi::Mpich, lab.build(Mpi::Mpich, "tests/programs/stencil.c")),
+        (
+            "stencil on MPICH",
+            Mpi::Mpich,
+            lab.build_with("mpicc.mpich -DSTEPS=14000", "tests/programs/stencil.c"),
+        ),
         ("LAMMPS", Mpi::OpenMpi, "lmp -log none -in melt.lammps".into()),
         ("Quantum ESPRESSO", Mpi::OpenMpi, "pw.x -in silicon.in".into()),
         ("GROMACS", Mpi::OpenMpi, "gmx_mpi mdrun -nobackup -dlb no -pin off -ntomp 1".into()),
@@ -84,12 +91,17 @@ pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize)
             let describe = |(cause, victim): &(&str, usize)| {
                 format!("{cause}:{victim}:{}:{}", random.random_range(50..150), random.random_range(300..700))
             };
-            let faults = planted.iter().map(describe).join(",");
+            let faults = planted.iter().map(describe).collect_vec();
             let wrapper = if random.random() { "./without_perf" } else { "" };
-            let job = mpi.run(2, &format!("env PLANT={faults} LD_PRELOAD={plant} {command}"));
-            lab.clear();
-            succeed(&mut lab.command(&format!("{wrapper} tracecap run --no-report -o run -- {job}")));
-            Trial { application, planted, report: lab.report(), healthy_s: 0.0 }
+            let report_with = |faults: &str| {
+                let job = mpi.run(2, &format!("env PLANT={faults} LD_PRELOAD={plant} {command}"));
+                lab.clear();
+                succeed(&mut lab.command(&format!("{wrapper} tracecap run --no-report -o run -- {job}")));
+                lab.report()
+            };
+            let alone = faults.iter().filter(|_| faults.len() > 1);
+            let alone_s = alone.map(|fault| report_with(fault)["run"]["wall_s"].as_f64().unwrap()).collect();
+            Trial { application, planted, alone_s, report: report_with(&faults.join(",")), healthy_s: 0.0 }
         };
         let own = [(0, healthy), (1, single), (2, double)]
             .into_iter()

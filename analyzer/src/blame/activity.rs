@@ -19,11 +19,13 @@ pub struct Spell {
     pub origin: Option<OriginId>,
     /// Whether it went on in the background, and so held the thread only inside MPI calls.
     pub only_in_calls: bool,
+    /// Whether only a sample says so.
+    is_sampled: bool,
 }
 
 impl Spell {
     pub fn new(span: Range<i64>, origin: Option<OriginId>) -> Self {
-        Self { from: span.start, to: span.end, origin, only_in_calls: false }
+        Self { from: span.start, to: span.end, origin, only_in_calls: false, is_sampled: false }
     }
 
     /// Whether it holds the thread whatever that is doing.
@@ -171,16 +173,26 @@ impl Activities {
         laid_over
             .into_iter()
             .for_each(|(thread, spell)| threads.entry(thread).or_default().spells.push(spell));
-        // What a thread is blocked in says more than that it is blocked, and what holds it more than what may.
-        let layer = |spell: &Spell| match spell.origin.map(|origin| origins[origin].cause) {
-            None => 0,
-            Some(UNEXPLAINED) => 1,
-            _ if spell.only_in_calls => 2,
-            _ => 3,
+        let blamed = |code: &tables::Code| {
+            let library = code.module.as_deref()?.rsplit('/').next()?;
+            Some((
+                code.code,
+                (CAUSES.iter().position(|cause| (cause.sampled)(library))?, Text::from(library)),
+            ))
         };
+        let blamed_code: HashMap<_, _> = job.transport.code.values().filter_map(blamed).collect();
         let mut ids = HashMap::default();
         archive.each().for_each(|row: tables::Sample| {
             let Some(process) = job.id(row.process) else { return };
+            if let Some((cause, library)) = blamed_code.get(&row.code) {
+                let origin = Some(origins.id(process, *cause, Some(library.clone())));
+                let at = job.time(process, row.time_ns);
+                let spell = Spell {
+                    is_sampled: true,
+                    ..Spell::new(at - row.period_ns.clamp(0, 1 << 30)..at, origin)
+                };
+                threads.entry((process, row.tid)).or_default().spells.push(spell);
+            }
             let function = row.function.map(|name| {
                 *ids.entry(name).or_insert_with_key(|name| {
                     functions.push(name.clone());
@@ -191,6 +203,13 @@ impl Activities {
                 Sample { at: job.time(process, row.time_ns), period_ns: row.period_ns as u32, function };
             threads.entry((process, row.tid)).or_default().samples.push(sample);
         });
+        // What a thread is blocked in says more than that it is blocked, and what holds it more than what may.
+        let layer = |spell: &Spell| match spell.origin.map(|origin| origins[origin].cause) {
+            None => 0,
+            Some(UNEXPLAINED) => 1,
+            _ if spell.only_in_calls || spell.is_sampled => 2,
+            _ => 3,
+        };
         for activity in threads.values_mut() {
             activity.samples.sort_by_key(|sample| sample.at);
             activity.migrations.sort_unstable();

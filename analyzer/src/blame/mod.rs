@@ -9,6 +9,7 @@ mod needs;
 pub mod origins;
 mod path;
 mod per_cause;
+mod prices;
 mod thread;
 mod transfer;
 mod verdict;
@@ -18,10 +19,11 @@ mod warmth;
 pub use needs::{Need, Needs, OpenRequest, WaitKind};
 pub use path::Position;
 pub use per_cause::PerCause;
+pub use prices::Price;
 pub use thread::Times;
 pub use verdict::Verdict;
 
-use crate::causes::{CAUSES, LEVELLED, MIGRATION, OWN_WORK};
+use crate::causes::{CAUSES, GPU_WAIT, LEVELLED, MIGRATION, OWN_WORK, SLOW_HOST, slowness};
 use crate::derived::Sink;
 use crate::job::{Job, ProcessId};
 use crate::replay::{Phase, Step, ThreadId};
@@ -58,6 +60,8 @@ pub struct Blame<'a> {
     start_up: Vec<PerCause>,
     legs: Legs,
     origins: Origins,
+    slowness: Vec<f64>,
+    prices: prices::Prices,
 }
 
 impl<'a> Blame<'a> {
@@ -76,6 +80,8 @@ impl<'a> Blame<'a> {
             start_up,
             legs,
             origins,
+            slowness: slowness(job),
+            prices: Default::default(),
         }
     }
 
@@ -147,27 +153,28 @@ impl<'a> Blame<'a> {
         for spell in thread.activity.next_spells(start..end).filter(|spell| !spell.only_in_calls) {
             if spell.origin.is_some() {
                 held += spell.to - spell.from;
-                held_in_focus += self.focus.overlap(spell.from, spell.to);
+                // A wait for a GPU is the rank's work, done elsewhere.
+                if spell.origin.is_some_and(|origin| self.origins[origin].cause != GPU_WAIT) {
+                    held_in_focus += self.focus.overlap(spell.from, spell.to);
+                }
                 hold(&mut thread.position, &spell, &mut self.origins, self.focus);
             } else {
                 asleep += spell.to - spell.from;
             }
         }
         let mut own = end - start - held;
-        if let (migrations @ [_, ..], Some(sites)) =
-            (&thread.activity.migrations[..], thread.last_site.zip(next_site))
-        {
-            let refill = thread.warmth.refill_ns(migrations, sites, end, (own - asleep) as f64) as i64;
-            if refill > 0 {
-                let origin = Some(self.origins.id(thread.process, MIGRATION, None));
-                hold(
-                    &mut thread.position,
-                    &Spell::new(end - refill..end, origin),
-                    &mut self.origins,
-                    self.focus,
-                );
-                (own, held_in_focus) = (own - refill, held_in_focus + self.focus.overlap(end - refill, end));
+        let refill = match (&thread.activity.migrations[..], thread.last_site.zip(next_site)) {
+            (migrations @ [_, ..], Some(sites)) => {
+                thread.warmth.refill_ns(migrations, sites, end, (own - asleep) as f64) as i64
             }
+            _ => 0,
+        };
+        let drag =
+            ((own - asleep - refill) as f64 * (1.0 - 1.0 / self.slowness[thread.process as usize])) as i64;
+        for (cause, ns) in [(MIGRATION, refill), (SLOW_HOST, drag)].into_iter().filter(|(_, ns)| *ns > 0) {
+            let spell = Spell::new(end - ns..end, Some(self.origins.id(thread.process, cause, None)));
+            hold(&mut thread.position, &spell, &mut self.origins, self.focus);
+            (own, held_in_focus) = (own - ns, held_in_focus + self.focus.overlap(end - ns, end));
         }
         thread.position.spent[OWN_WORK] += own as f64;
         thread.position.at = end;

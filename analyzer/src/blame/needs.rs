@@ -49,6 +49,8 @@ pub struct Needs<'a> {
     pub partners: SmallVec<[ThreadId; 4]>,
     pub open: SmallVec<[OpenRequest; 2]>,
     pub bytes: i64,
+    /// How many take part.
+    pub ranks: u32,
 }
 
 impl<'a> Needs<'a> {
@@ -63,6 +65,7 @@ impl<'a> Needs<'a> {
             partners,
             open: SmallVec::new(),
             bytes: step.bytes,
+            ranks: 2,
         }
     }
 

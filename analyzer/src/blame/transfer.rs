@@ -80,7 +80,15 @@ impl Blame<'_> {
         }
         thread.times.held += held;
         thread.times.moving -= held;
-        if rest > brisk_ns(needs.bytes) { self.slow_transfer(leaving, tail, rest, stalls) } else { 0.0 }
+        let process = thread.process;
+        let waiting =
+            if rest > brisk_ns(needs.bytes) { self.slow_transfer(leaving, tail, rest, stalls) } else { 0.0 };
+        let bytes = if step.bytes > 0 { step.bytes } else { needs.bytes };
+        let has_met = needs.required.or(needs.suspected).is_some();
+        if has_met && bytes > 0 && self.focus.has(process) && self.focus.span.contains(&step.end) {
+            self.prices.add((step.site, needs.ranks, bytes), process, step.end, rest - waiting);
+        }
+        waiting
     }
 
     /// `rest` is the part of `tail` that the thread's own troubles do not explain.

@@ -25,6 +25,7 @@ pub struct Verdict {
     pub processes: Vec<Outcome>,
     /// The sampled functions, each with its time between calls.
     pub functions: Vec<(Text, f64)>,
+    pub prices: super::prices::Prices,
 }
 
 impl Blame<'_> {
@@ -61,7 +62,7 @@ impl Blame<'_> {
         }
         let gains = self.gains(&leads_of);
         let functions = self.activities.functions.into_iter().zip(sampled).collect();
-        Verdict { gains, origins: self.origins.all, processes, functions }
+        Verdict { gains, origins: self.origins.all, processes, functions, prices: self.prices }
     }
 
     /// A launch ends with its last rank. Launches that follow each other add their gains. How those that overlap depend

@@ -5,6 +5,7 @@ mod case;
 mod connection_setup;
 mod cpu_contention;
 mod cpu_quota;
+mod gpu_wait;
 mod io_wait;
 mod launcher;
 mod load_imbalance;
@@ -15,10 +16,12 @@ mod no_progress;
 mod oversubscription;
 mod registration_churn;
 mod shm_backing;
+mod slow_host;
 mod unexpected_messages;
 mod unexplained;
 
 pub use case::{Case, who};
+pub use slow_host::slowness;
 
 use crate::blame::Verdict;
 use crate::blame::origins::Origin;
@@ -28,9 +31,11 @@ use tracecap_schemas::Text;
 use tracecap_schemas::tables::{OffCpu, Process};
 
 /// Where two claim a spell, the later has it.
-pub const CAUSES: [&Cause; 14] = [
+pub const CAUSES: [&Cause; 16] = [
     &load_imbalance::CAUSE,
     &unexplained::CAUSE,
+    &gpu_wait::CAUSE,
+    &slow_host::CAUSE,
     &migration::CAUSE,
     &no_progress::CAUSE,
     &unexpected_messages::CAUSE,
@@ -48,13 +53,15 @@ pub const CAUSES: [&Cause; 14] = [
 /// The causes that blame finds itself, from the calls.
 pub const OWN_WORK: usize = 0;
 pub const UNEXPLAINED: usize = 1;
-pub const MIGRATION: usize = 2;
-pub const NO_PROGRESS: usize = 3;
-pub const UNEXPECTED: usize = 4;
+pub const GPU_WAIT: usize = 2;
+pub const SLOW_HOST: usize = 3;
+pub const MIGRATION: usize = 4;
+pub const NO_PROGRESS: usize = 5;
+pub const UNEXPECTED: usize = 6;
 
 /// "Without" one of the first so many causes means that a late rank has no more of it than its peers. Without any
 /// other, all its time goes, also where it slows every rank alike.
-pub const LEVELLED: usize = 2;
+pub const LEVELLED: usize = 3;
 
 pub struct Cause {
     pub name: &'static str,
@@ -63,6 +70,8 @@ pub struct Cause {
     pub detail: fn(&OffCpu) -> Option<Text>,
     /// The other times that it held a thread.
     pub stretches: fn(&Job) -> Vec<Stretch>,
+    /// Whether samples in the library with this file name are its doing.
+    pub sampled: fn(&str) -> bool,
     /// Whether its time counts before `MPI_Init` has returned. Launchers crowd the CPUs then.
     pub counts_at_start_up: bool,
     /// Origins with equal subjects make one finding.
@@ -80,6 +89,7 @@ impl Cause {
         claims: |_, _| false,
         detail: |_| None,
         stretches: |_| Vec::new(),
+        sampled: |_| false,
         counts_at_start_up: true,
         subject: |origin, _| origin.detail.clone(),
         describe: |_| Description::default(),

@@ -1,31 +1,32 @@
-//! The causes that show in the transport tables alone, a file each: failures, and wrong or lossy paths.
+//! The causes that are judged after the replay, a file each: failures, wrong or lossy paths, and jumps in cost.
 
 mod connection_failure;
 mod multicast_join;
 mod rdma_retry;
 mod registration_failure;
+pub mod size_cliff;
 mod transport_fallback;
 
-use crate::blame::Verdict;
 use crate::causes::Description;
 use crate::job::{Job, ProcessId};
+use crate::replay::Replayed;
 use itertools::Itertools;
 use std::ops::Range;
 
 pub struct Check {
     pub name: &'static str,
-    pub examine: fn(&Job, &Verdict) -> Vec<Problem>,
+    pub examine: fn(&Job, &Replayed) -> Vec<Problem>,
 }
 
-pub const CHECKS: [Check; 5] = [
+pub const CHECKS: [Check; 6] = [
     connection_failure::CHECK,
     registration_failure::CHECK,
     multicast_join::CHECK,
     transport_fallback::CHECK,
     rdma_retry::CHECK,
+    size_cliff::CHECK,
 ];
 
-/// It is listed however little it cost.
 pub struct Problem {
     /// Each time that it held a process. Some are only moments.
     pub spans: Vec<(ProcessId, Range<i64>)>,
@@ -33,12 +34,14 @@ pub struct Problem {
     pub lost_ns: Option<f64>,
     /// Whether it accounts for the time that the replay could not explain.
     pub explains_slow_calls: bool,
+    /// A failure is listed however little it cost.
+    pub is_failure: bool,
     pub description: Description,
 }
 
 impl Problem {
     fn new(spans: Vec<(ProcessId, Range<i64>)>, description: Description) -> Self {
-        Self { spans, lost_ns: None, explains_slow_calls: false, description }
+        Self { spans, lost_ns: None, explains_slow_calls: false, is_failure: true, description }
     }
 }
 

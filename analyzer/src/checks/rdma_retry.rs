@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 pub const CHECK: Check = Check {
     name: "rdma-retry",
-    examine: |job, verdict| errors(job).into_iter().chain(retries(job, verdict)).collect(),
+    examine: |job, replayed| errors(job).into_iter().chain(retries(job, &replayed.verdict)).collect(),
 };
 
 /// The counters of mlx5 and of Soft-RoCE.

@@ -104,7 +104,7 @@ fn problem(job: &Job, culprit: Option<&str>, failures: &[Failure]) -> Problem {
         Some(_) => (
             "So the adapter ran out, not `ulimit -l`.",
             "Register less at once: run fewer ranks on a host, or cap the library's registration cache.",
-            Some(format!("Enlarge the translation table of {}; for mlx4, raise log_num_mtt.", row.device)),
+            Some(format!("Enlarge the translation table of {}; for mlx4, raise log_mtts_per_seg of mlx4_core.", row.device)),
         ),
         None => ("No limit was hit.", "Check that the buffer is mapped, and that the device supports the access flags.", None),
     };

@@ -8,8 +8,10 @@ use crate::words::bytes;
 use itertools::Itertools;
 use tracecap_schemas::tables::{Connection, Counter};
 
-pub const CHECK: Check =
-    Check { name: "transport-fallback", examine: |job, verdict| examine(job, verdict).into_iter().collect() };
+pub const CHECK: Check = Check {
+    name: "transport-fallback",
+    examine: |job, replayed| examine(job, &replayed.verdict).into_iter().collect(),
+};
 
 const PORT_ACTIVE: i64 = 4;
 /// Less than this only sets things up.

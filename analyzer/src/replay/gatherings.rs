@@ -86,6 +86,7 @@ impl Gathering {
     pub fn add_needs<'a>(&'a self, is_root: bool, sources: &[i32], needs: &mut Needs<'a>) {
         let kind = WaitKind::Collective;
         needs.bytes = needs.bytes.saturating_add(self.bytes);
+        needs.ranks = self.expected;
         needs.partners.extend_from_slice(&self.held);
         let Some(last) = self.last.as_ref().map(|last| &last.position) else { return };
         match self.pattern {

@@ -27,11 +27,13 @@ pub struct Judgement {
 
 pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed) -> Judgement {
     let (Replayed { verdict, sites, .. }, mut judged) = (replayed, Judgement::default());
-    let mut is_explained = false;
+    let mut explained_ns = 0.0;
     for check in CHECKS {
-        for problem in (check.examine)(job, verdict) {
-            is_explained |= problem.explains_slow_calls;
-            judged.findings.extend(of_problem(check.name, problem, job, focus));
+        for problem in (check.examine)(job, replayed) {
+            let explains = problem.explains_slow_calls;
+            let finding = of_problem(check.name, problem, job, focus);
+            explained_ns += finding.as_ref().filter(|_| explains).map_or(0.0, |finding| finding.lost_s * 1e9);
+            judged.findings.extend(finding);
         }
     }
     for (index, cause) in CAUSES.iter().enumerate() {
@@ -44,9 +46,9 @@ pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed) -> Judgement {
             shares(job, &origins, lost_ns).into_group_map_by(|(origin, _)| (cause.subject)(origin, verdict));
         for (subject, mut shares) in subjects {
             let lost_ns: f64 = shares.iter().map(|(_, ns)| ns).sum();
-            if lost_ns >= LISTED_NS.min(LISTED_SHARE * focus.length())
-                && !(is_explained && index == UNEXPLAINED && subject.is_none())
-            {
+            let lost_ns =
+                if index == UNEXPLAINED && subject.is_none() { lost_ns - explained_ns } else { lost_ns };
+            if is_listed(lost_ns, focus) {
                 shares.sort_by(|a, b| b.1.total_cmp(&a.1));
                 let wait_ns = shares.iter().map(|(origin, _)| origin.wait_ns).sum();
                 let named = shares
@@ -63,6 +65,10 @@ pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed) -> Judgement {
     }
     judged.findings.sort_by(|a, b| b.lost_s.total_cmp(&a.lost_s).then_with(|| a.summary.cmp(&b.summary)));
     judged
+}
+
+fn is_listed(lost_ns: f64, focus: &Focus) -> bool {
+    lost_ns >= LISTED_NS.min(LISTED_SHARE * focus.length())
 }
 
 /// Each origin's part of `lost_ns`: first by the waiting that it caused, and the rest by its own lost time.
@@ -101,14 +107,16 @@ fn of_case(case: &Case, wait_ns: f64, focus: &Focus) -> Finding {
     }
 }
 
-/// None where it lies outside the focus.
-fn of_problem(cause: &str, problem: Problem, job: &Job, focus: &Focus) -> Option<Finding> {
-    let Problem { mut spans, lost_ns, description, .. } = problem;
+/// None where it lies outside the focus, or cost too little.
+pub fn of_problem(cause: &str, problem: Problem, job: &Job, focus: &Focus) -> Option<Finding> {
+    let Problem { mut spans, lost_ns, description, is_failure, .. } = problem;
     let length = |span: &Range<i64>| (span.end - span.start) as f64;
     let whole: f64 = spans.iter().map(|(_, span)| length(span)).sum();
     spans.retain(|(process, span)| {
         focus.has(*process) && span.start <= focus.span.end && span.end >= focus.span.start
     });
+    let share_in_focus =
+        spans.iter().map(|(_, span)| focus.overlap(span.start, span.end)).sum::<f64>() / whole.max(1.0);
     spans.sort_by_key(|(process, span)| (*process, span.start));
     let (mut buckets, mut held) = ([0.0; BUCKETS], Vec::new());
     for own in spans.chunk_by(|a, b| a.0 == b.0) {
@@ -122,8 +130,9 @@ fn of_problem(cause: &str, problem: Problem, job: &Job, focus: &Focus) -> Option
     }
     let longest = held.iter().copied().reduce(f64::max)?;
     let processes = || spans.iter().map(|(process, _)| *process);
-    Some(Finding {
-        lost_s: lost_ns.map_or(longest, |ns| ns * held.iter().sum::<f64>() / whole.max(1.0)) / 1e9,
+    let lost_ns = lost_ns.map_or(longest, |ns| ns * share_in_focus);
+    (is_failure || is_listed(lost_ns, focus)).then(|| Finding {
+        lost_s: lost_ns / 1e9,
         ranks: processes().filter_map(|process| job[process].rank).sorted().dedup().collect(),
         hosts: job.host_names(processes()),
         ..finding(cause, description, buckets, focus)

@@ -1,6 +1,6 @@
 //! All that a report says, in any format. It serializes as the JSON report.
 
-mod findings;
+pub(crate) mod findings;
 mod gaps;
 mod placement;
 mod profile;

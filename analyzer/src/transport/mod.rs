@@ -19,7 +19,7 @@ pub struct Transport {
     pub devices: Vec<Device>,
     /// In time order, without those of interfaces.
     pub counters: Vec<Counter>,
-    code: HashMap<i64, Code>,
+    pub code: HashMap<i64, Code>,
 }
 
 impl Transport {

@@ -53,6 +53,8 @@ impl Lapses {
             let switches = if usage.ru_nivcsw != self.involuntary { Lapse::PREEMPTED } else { 0 }
                 | if usage.ru_nvcsw != self.voluntary { Lapse::BLOCKED } else { 0 };
             (self.voluntary, self.involuntary, self.cpu) = (usage.ru_nvcsw, usage.ru_nivcsw, cpu);
+            // Reading its CPU clock is what often ends a thread's turn, so the interval reaches up to now.
+            let end = writer.ticks.now();
             writer.push(&Lapse { switches, cpu, start, end, off_cpu_ns, ..Default::default() });
         });
     }

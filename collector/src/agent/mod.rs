@@ -12,6 +12,7 @@ mod counters;
 mod mapping;
 mod mounts;
 mod output;
+mod pace;
 mod process;
 mod recorder;
 mod refuge;

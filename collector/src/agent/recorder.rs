@@ -4,6 +4,7 @@ use super::clock::{Clock, read_ns};
 use super::counters::Counters;
 use super::mapping::Mapping;
 use super::output::Output;
+use super::pace::Pace;
 use super::process::{Shared, Traced};
 use super::scheduler::Scheduler;
 use super::server::Server;
@@ -27,6 +28,7 @@ pub struct Recorder {
     server: Server,
     output: Output,
     counters: Counters,
+    pace: Pace,
     host: Shared,
     processes: Vec<Traced>,
     /// The last calls of processes that have ended.
@@ -41,6 +43,7 @@ impl Recorder {
         row.perf_refused = scheduler.perf_refused();
         let output = Output::start(archive, &row)?;
         let counters = Counters::start(row.host.clone(), clock)?;
+        let pace = Pace::start(row.host.clone(), clock)?;
         let function_names = Function::all().map(|function| (function, function.name().into())).collect();
         let (batch, code, communicators) = Default::default();
         let host = Shared { row, clock, batch, scheduler, function_names, code, communicators };
@@ -48,6 +51,7 @@ impl Recorder {
             server: Server::new(listener),
             output,
             counters,
+            pace,
             host,
             processes: Vec::new(),
             blocks: Vec::new(),
@@ -126,6 +130,7 @@ impl Recorder {
     /// Returns whether a process has ended.
     fn tick(&mut self) -> bool {
         self.host.scheduler.tick(&self.host.clock);
+        self.pace.tick(self.host.clock.now_ns(), || self.host.scheduler.places());
         let before = self.processes.len();
         self.processes.retain_mut(|process| {
             let ended = process.is_exiting() || self.host.scheduler.has_died(process.pid());
@@ -151,7 +156,7 @@ impl Recorder {
     fn flush(&mut self) {
         self.processes.iter_mut().for_each(|process| process.take_blocks(&mut self.blocks));
         self.processes.iter_mut().for_each(|process| process.flush_transport(&mut self.host));
-        self.host.batch.add(&self.counters.take());
+        self.host.batch.add(&[self.counters.take(), self.pace.take()].concat());
         self.host.batch.add_calls(&std::mem::take(&mut self.blocks));
         // While the file system lags, the scheduler's rows are what can be spared.
         self.host.scheduler.flush((!self.output.is_behind()).then_some(&mut self.host.batch));

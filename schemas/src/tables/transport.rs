@@ -143,7 +143,7 @@ transport_table! {
 transport_table! {
     /// Everything else that happened below MPI.
     "transport_events": TransportEvent {
-        /// `listen`, `name-lookup`, `cm-event` (one that is no phase of a connection), `qp-create`, `qp-state`, `qp-destroy`, `completion-error` or `async-event`.
+        /// `listen`, `name-lookup`, `gpu-wait`, `cm-event` (one that is no phase of a connection), `qp-create`, `qp-state`, `qp-destroy`, `completion-error` or `async-event`.
         event: Text,
         /// When the call began.
         start_ns: i64,
@@ -151,7 +151,7 @@ transport_table! {
         duration_ns: i64,
         /// The RDMA device.
         device: Option<Text>,
-        /// The address, the name, or the queue pair's number.
+        /// The address, the name, the GPU runtime's function, or the queue pair's number.
         subject: Option<Text>,
         /// The backlog, the queue pair's type or new state, the event's name, or the vendor's error.
         detail: Option<Text>,
@@ -193,15 +193,19 @@ table! {
         host: Text,
         /// When it was read.
         time_ns: i64,
-        /// `rdma`, `interface`, `tcp`, `memory` or `verbs`.
+        /// `rdma`, `interface`, `tcp`, `memory`, `verbs` or `cpu`.
         source: Text,
-        /// The port as `mlx5_0/1`, or the interface.
+        /// The port as `mlx5_0/1`, the interface, or the CPU's number.
         device: Option<Text>,
-        /// For `memory` and `verbs`: the process.
+        /// For `memory`, `verbs` and `cpu`: the process.
         process: Option<i64>,
-        /// The kernel's name for it. A port's `state` is 4 when active. `memory` has `pinned_bytes` and `pinned_limit_bytes`, which is absent when unlimited. `verbs` has `sends`, for processes that use multicast.
+        /// The kernel's name for it. A port's `state` is 4 when active. `memory` has `pinned_bytes` and `pinned_limit_bytes`, which is absent when unlimited. `verbs` has `sends`, for processes that use multicast. `cpu` has `pace_ns`, the time that a fixed piece of arithmetic took on the process's CPU.
         name: Text,
         /// Its value.
         value: i64,
     }
+}
+
+impl Counter {
+    pub const PACE: &str = "pace_ns";
 }

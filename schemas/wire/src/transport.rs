@@ -71,6 +71,9 @@ happenings! {
     Detached,
     FirstSent,
     FirstReceived,
+
+    /// The function's name as text.
+    GpuWaited,
 }
 
 /// An IP address or GID with a port, as 16-bit words. All zero stands for none.

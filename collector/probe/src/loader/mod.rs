@@ -6,6 +6,8 @@
 mod object;
 mod versions;
 
+pub use versions::ANY_LIBRARY;
+
 use crate::arch::{ADDRESS_RELOCATIONS, RESOLVER_OFFSET};
 use object::Object;
 use std::ffi::CStr;

@@ -7,6 +7,9 @@ use super::object::Object;
 use super::{Next, export_name, find_behind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// For functions whose arguments the probe does not read.
+pub const ANY_LIBRARY: &str = "";
+
 /// Recent callers that want the current version of the library that we know.
 static ORDINARY: [AtomicUsize; 512] = [const { AtomicUsize::new(0) }; _];
 
@@ -35,10 +38,15 @@ fn look_up(entry: usize, caller: usize, library: &str) -> Option<(usize, bool)> 
     let wanted =
         Object::find_map(|object| object.span().contains(&caller).then(|| object.wanted_version(name)))
             .flatten();
-    find_behind(|object| {
-        let real = wanted
-            .and_then(|version| object.lookup_version(name, version))
-            .or_else(|| object.lookup(name))?;
-        Some((real, object.soname().is_some_and(|soname| soname.to_bytes() == library.as_bytes())))
-    })
+    let found = |object: &Object, real| {
+        (
+            real,
+            library == ANY_LIBRARY
+                || object.soname().is_some_and(|soname| soname.to_bytes() == library.as_bytes()),
+        )
+    };
+    // Two releases of a library may be loaded side by side.
+    wanted
+        .and_then(|version| find_behind(|object| Some(found(&object, object.lookup_version(name, version)?))))
+        .or_else(|| find_behind(|object| Some(found(&object, object.lookup(name)?))))
 }

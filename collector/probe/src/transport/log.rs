@@ -109,6 +109,10 @@ impl Entry {
         self
     }
 
+    pub fn ticks_so_far(&self) -> u64 {
+        self.log.ticks.now().wrapping_sub(self.record.start)
+    }
+
     pub fn error(mut self, error: i32) -> Self {
         self.record.error = error;
         self

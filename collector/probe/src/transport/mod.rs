@@ -1,10 +1,12 @@
 //! The wrappers below MPI: [`sockets`], [`cm`] for librdmacm, and [`verbs`] with its [`data_path`] and [`multicast`].
+//! Waits for a [`gpu`] are recorded in the same way.
 //!
 //! These calls come from inside MPI calls and from threads that make none, and each costs a system call anyway.
 //! So a process writes them all to one ring of its own, the [`log`].
 
 mod cm;
 mod data_path;
+mod gpu;
 mod log;
 mod multicast;
 mod sockets;
@@ -90,6 +92,7 @@ fn peek<const BYTES: usize>(at: usize, length: usize) -> Option<[u8; BYTES]> {
 /// Exports each name, with its handler. A handler runs only in a traced process, and for the `$library` we know.
 macro_rules! export {
     ($library:expr; $($name:ident => $handler:expr,)*) => {$(
+        #[allow(non_snake_case, reason = "the names are the libraries'")]
         mod $name {
             use super::*;
 

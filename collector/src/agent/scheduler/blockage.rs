@@ -47,31 +47,6 @@ pub struct Blockage {
     pub file_system: Option<Text>,
 }
 
-/// How much system time comes with a thread's waits for storage. Without it, the kernel's work on a write would
-/// look like the program's own.
-#[derive(Default)]
-pub struct KernelShare {
-    system_ns: Option<i64>,
-    /// Recent system time and blocked time.
-    recent: (f64, f64),
-}
-
-impl KernelShare {
-    /// `task` is None unless the thread has been seen waiting for storage.
-    pub fn tick(&mut self, task: Option<&Task>, blocked_ns: i64) {
-        let before = std::mem::replace(&mut self.system_ns, task.and_then(Task::system_ns));
-        if let Some((before, now)) = before.zip(self.system_ns).filter(|_| blocked_ns > 0) {
-            self.recent =
-                (0.9 * self.recent.0 + (now - before) as f64, 0.9 * self.recent.1 + blocked_ns as f64);
-        }
-    }
-
-    /// MPI may use system time too, so the share is capped.
-    pub fn of(&self, blocked_ns: i64) -> i64 {
-        (blocked_ns as f64 * (self.recent.0 / self.recent.1.max(1.0)).min(1.0)) as i64
-    }
-}
-
 /// Keeps a thread's mount table.
 #[derive(Default)]
 pub struct Inspector(Option<Mounts>);
@@ -80,12 +55,15 @@ impl Inspector {
     /// None where the thread is not blocked.
     pub fn inspect(&mut self, pid: i32, task: &Task) -> Option<Blockage> {
         // The call comes first: it is the most telling, and a short wait may be over before the next read.
-        let (call, seen) = (task.system_call(), task.stat()?.state);
+        let call = match task.system_call() {
+            Ok(call) => Some(call?),
+            Err(_) => None,
+        };
+        let seen = task.stat()?.state;
         let storage = call.and_then(|call| self.storage(pid, call, if seen == 'R' { 'D' } else { seen }));
         let state = match seen {
             'R' if storage.is_some() => 'D',
             'R' => call.map(|_| 'S')?,
-            'D' if call.is_none() && task.stat()?.state != 'D' => return None,
             seen => seen,
         };
         let wait_channel = task.wait_channel().map(Text::from);

@@ -4,6 +4,7 @@
 //! `/proc` and the probe. At each tick, [`rivals`] says who had the CPU while a thread was preempted.
 
 mod blockage;
+mod blocked;
 mod estimate;
 pub(crate) mod perf;
 mod quota;
@@ -206,6 +207,16 @@ impl Scheduler {
         let spells = self.rows.unattributed();
         self.quota.get_mut().into_iter().flatten().for_each(|quota| quota.claim(spells));
         self.rivals.attribute(spells, job, |pid| self.processes.contains_key(&pid), now);
+    }
+
+    /// Each rank's process, and the CPU that its main thread was last on.
+    pub fn places(&self) -> Vec<(i64, i32)> {
+        let ranks = self.processes.iter().filter(|(_, watched)| watched.identity.rank.is_some());
+        ranks
+            .filter_map(|(pid, watched)| {
+                Some((watched.identity.process, watched.threads.get(pid)?.timeline.cpu?))
+            })
+            .collect()
     }
 
     pub fn has_died(&self, pid: i32) -> bool {

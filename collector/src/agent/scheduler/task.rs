@@ -44,13 +44,14 @@ impl Task {
         self.stat().map(|stat| ticks_ns(stat.stime))
     }
 
-    /// The number and first arguments of the system call that it is blocked in. The number is -1 outside any.
-    pub fn system_call(&self) -> Option<(i64, [u64; 2])> {
-        let line = crate::read_trimmed(format!("{}/syscall", self.folder))?;
-        let mut words = line.split(' ');
-        let number = words.next()?.parse().ok()?;
+    /// The number and first arguments of the system call that it is blocked in; None while it runs. The number is -1
+    /// outside any.
+    pub fn system_call(&self) -> std::io::Result<Option<(i64, [u64; 2])>> {
+        let line = std::fs::read_to_string(format!("{}/syscall", self.folder))?;
+        let mut words = line.split_whitespace();
+        let number = words.next().and_then(|word| word.parse().ok());
         let mut argument = || u64::from_str_radix(words.next()?.trim_start_matches("0x"), 16).ok();
-        Some((number, [argument()?, argument()?]))
+        Ok(number.and_then(|number| Some((number, [argument()?, argument()?]))))
     }
 
     pub fn wait_channel(&self) -> Option<String> {

@@ -1,11 +1,10 @@
 //! Turns one thread's switches into rows of `off_cpu` and `migrations`.
 
 use super::Identity;
-use super::blockage::{Blockage, Inspector, KernelShare};
+use super::blocked::Blocked;
 use super::task::Task;
 use crate::agent::setup::allowed_cpus;
 use procfs::process::Stat;
-use std::time::Duration;
 use tracecap_schemas::Text;
 use tracecap_schemas::tables::{Migration, OffCpu};
 
@@ -16,11 +15,6 @@ const SUMMED_SPELLS_NS: i64 = 200_000;
 const MAX_MOVE_NS: i64 = 200_000;
 /// A thread that is bound to one CPU wakes on another only if it was moved. It may sleep so long for that.
 const MAX_FORCED_MOVE_NS: i64 = 10_000_000;
-/// How long a state seen at a tick is taken to hold for the thread's other spells.
-const STATE_HOLDS_NS: i64 = 1_000_000_000;
-const OFTEN_BLOCKED_NS: i64 = 2_000_000;
-const LOOKS: usize = 8;
-const BETWEEN_LOOKS: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub struct Rows {
@@ -61,11 +55,7 @@ pub struct Timeline {
     ran: Vec<(i32, i64)>,
     /// The summed time, count and last end of its short spells, by [`Reason`].
     short: [(i64, i32, i64); 3],
-    /// When it was last seen blocked, and in what; and how long it has been since the last tick.
-    seen_blocked: Option<(i64, Blockage)>,
-    blocked_ns: i64,
-    inspector: Inspector,
-    kernel: KernelShare,
+    blocked: Blocked,
     /// When it last ran, as far as is known.
     active_ns: i64,
     /// Whether it has moved since the last tick, and was bound to one CPU when that was last looked at.
@@ -83,10 +73,7 @@ impl Timeline {
             since_ns: stat.map(|stat| (now, (stat.state != 'R').then_some(Reason::Blocked))),
             ran: Vec::new(),
             short: Default::default(),
-            seen_blocked: None,
-            blocked_ns: 0,
-            inspector: Inspector::default(),
-            kernel: KernelShare::default(),
+            blocked: Blocked::default(),
             active_ns: now,
             has_moved: false,
             is_pinned: false,
@@ -154,9 +141,8 @@ impl Timeline {
             _ => MAX_MOVE_NS,
         };
         let reason = if moved && duration_ns < longest_move_ns { Reason::Migrating } else { reason };
-        self.blocked_ns += if reason == Reason::Blocked { duration_ns } else { 0 };
         if duration_ns >= SHORT_SPELL_NS {
-            rows.off_cpu.push(self.row(end_ns, duration_ns, 1, reason));
+            self.write(end_ns, duration_ns, 1, reason, rows);
         } else if duration_ns > 0 {
             let (total, count, _) = self.short[reason as usize];
             self.short[reason as usize] = (total + duration_ns, count + 1, end_ns);
@@ -168,68 +154,38 @@ impl Timeline {
 
     fn write_short(&mut self, reason: Reason, rows: &mut Rows) {
         if let (total @ 1.., count, end_ns) = std::mem::take(&mut self.short[reason as usize]) {
-            rows.off_cpu.push(self.row(end_ns, total, count, reason));
+            self.write(end_ns, total, count, reason, rows);
         }
     }
 
-    fn row(&self, end_ns: i64, duration_ns: i64, switches: i32, reason: Reason) -> OffCpu {
+    fn write(&mut self, end_ns: i64, duration_ns: i64, switches: i32, reason: Reason, rows: &mut Rows) {
         let Identity { host, process, rank, .. } = self.identity.clone();
-        let start_ns = end_ns - duration_ns;
-        let seen = self
-            .seen_blocked
-            .as_ref()
-            .filter(|(at_ns, _)| reason == Reason::Blocked && *at_ns > start_ns - STATE_HOLDS_NS);
-        let Blockage { state, wait_channel, system_call, operation, file, file_system } =
-            seen.map(|(_, blockage)| blockage.clone()).unwrap_or_default();
-        OffCpu {
-            kernel_ns: operation.as_ref().map(|_| self.kernel.of(duration_ns)),
-            system_call,
-            operation,
-            file,
-            file_system,
+        let row = OffCpu {
             host,
             process,
             rank,
             tid: self.tid,
-            start_ns,
+            start_ns: end_ns - duration_ns,
             duration_ns,
             reason: self.texts[reason as usize].clone(),
             cpu: self.cpu,
             switches,
-            state,
-            wait_channel,
             ..OffCpu::default()
-        }
+        };
+        if reason == Reason::Blocked { self.blocked.add(row) } else { rows.off_cpu.push(row) }
     }
 
-    /// Notes what the thread is blocked in, and returns whether it was.
-    pub fn look(&mut self, task: &Task, now: i64) -> bool {
-        let blockage = self.inspector.inspect(self.identity.pid, task);
-        blockage.map(|blockage| self.seen_blocked = Some((now, blockage))).is_some()
+    pub fn look(&mut self, task: &Task, now: i64) {
+        self.blocked.look(self.identity.pid, task, now);
     }
 
     /// Returns its time on each CPU since the last tick.
     pub fn tick(&mut self, task: &Task, now: i64, rows: &mut Rows) -> Vec<(i32, i64)> {
-        let seen_ns = self.seen_blocked.as_ref().map_or(i64::MIN, |(at_ns, _)| *at_ns);
         // A thread that sleeps on needs no second look.
-        if matches!(self.since_ns, Some((_, Some(Reason::Blocked)))) && seen_ns < self.active_ns {
-            self.look(task, now);
-        }
-        let is_on_storage = self
-            .seen_blocked
-            .as_ref()
-            .is_some_and(|(at_ns, blockage)| blockage.operation.is_some() && *at_ns > now - STATE_HOLDS_NS);
-        self.kernel.tick(is_on_storage.then_some(task), self.blocked_ns);
-        // One that blocks often and briefly takes several tries to catch.
-        if std::mem::take(&mut self.blocked_ns) >= OFTEN_BLOCKED_NS
-            && self.seen_blocked.as_ref().is_none_or(|(at_ns, _)| *at_ns < now - STATE_HOLDS_NS / 4)
+        if matches!(self.since_ns, Some((_, Some(Reason::Blocked))))
+            && self.blocked.seen_ns() < self.active_ns
         {
-            for _ in 0..LOOKS {
-                if self.look(task, now) {
-                    break;
-                }
-                std::thread::sleep(BETWEEN_LOOKS);
-            }
+            self.look(task, now);
         }
         if std::mem::take(&mut self.has_moved) {
             self.is_pinned = allowed_cpus(Some(self.tid)).len() == 1;
@@ -238,6 +194,7 @@ impl Timeline {
         [Reason::Preempted, Reason::Blocked, Reason::Migrating]
             .into_iter()
             .for_each(|reason| self.write_short(reason, rows));
+        rows.off_cpu.extend(self.blocked.tick(self.identity.pid, task, now));
         std::mem::take(&mut self.ran)
     }
 
@@ -245,6 +202,7 @@ impl Timeline {
         if let Some((start_ns, Some(reason))) = self.since_ns.take() {
             self.spell(start_ns, now, reason, None, rows);
         }
+        rows.off_cpu.extend(self.blocked.labelled());
     }
 }
 
@@ -265,6 +223,7 @@ mod tests {
             timeline.switch_out(out * 1000, from, preempted);
             timeline.switch_in(back * 1000, to, &mut rows);
         }
+        timeline.end(2_400_000, &mut rows);
         let spells: Vec<_> = rows
             .off_cpu
             .iter()

@@ -115,6 +115,7 @@ impl Transport {
             NameResolved => {
                 event("name-lookup", None, Some(seen.text.into()), None, names::lookup_error(record.error))
             }
+            GpuWaited => event("gpu-wait", None, Some(seen.text.into()), None, None),
             TcpConnecting | TcpConnected | TcpAccepted | TcpClosed => self.connections.add_tcp(seen),
             CmJoining | CmLeft => self.groups.add(seen, None),
             CmFailed if record.value == CmJoining as u64 => self.groups.add(seen, None),

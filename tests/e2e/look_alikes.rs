@@ -1,0 +1,82 @@
+//! What looks like a fault is told from the fault, and a finding's remedy removes it.
+
+use crate::diagnosis::{Perf, eventually, is_healthy};
+use crate::support::*;
+use serde_json::{Value, json};
+
+fn harmless(kind: &str, ranks: usize, expected: impl Fn(&Value) -> bool) {
+    let lab = Lab::new();
+    let program = lab.build(Mpi::Mpich, "tests/programs/harmless.c");
+    eventually(&lab, Perf::Allowed, &Mpi::Mpich.run(ranks, &format!("{program} {kind}")), expected);
+}
+
+fn has(report: &Value, cause: &str) -> bool {
+    report["findings"].as_array().unwrap().iter().any(|finding| finding["cause"] == cause)
+}
+
+#[test]
+fn rare_moves_are_counted_and_cleared() {
+    harmless("rare-moves", 1, |report| {
+        let cleared = report["ruled_out"].to_string();
+        is_healthy(report) && cleared.contains("migrations (") && !cleared.contains("migrations (none")
+    });
+}
+
+#[test]
+fn a_thief_on_an_idle_cpu_costs_nothing() {
+    harmless("thief-elsewhere", 1, is_healthy);
+}
+
+#[test]
+fn sleep_by_choice_is_no_fault_of_the_system() {
+    harmless("sleeper", 2, |report| {
+        let first = &report["findings"][0];
+        first["cause"] == "load-imbalance"
+            && first["summary"].to_string().contains("slept")
+            && !has(report, "io-wait")
+    });
+}
+
+#[test]
+fn slow_code_beside_a_write_is_no_slow_disk() {
+    harmless("slow-writer", 2, |report| {
+        report["findings"][0]["culprit"] == "format_output" && !has(report, "io-wait")
+    });
+}
+
+/// The part of a finding's advice that starts with `from`, up to one of `ends`.
+fn advised(report: &Value, from: &str, ends: &[char]) -> String {
+    let advice = report["findings"][0]["advice"].as_str().unwrap();
+    advice[advice.find(from).unwrap_or_else(|| panic!("{advice}"))..].split(ends).next().unwrap().into()
+}
+
+#[test]
+fn the_advised_binding_ends_oversubscription() {
+    let lab = Lab::new();
+    for (mpi, crowding) in [(Mpi::Mpich, "-bind-to user:0,0"), (Mpi::OpenMpi, "--cpu-set 0 --bind-to none")] {
+        let program =
+            lab.build_with(&format!("{} -DSTEPS=300", mpi.tool("mpicc")), "tests/programs/stencil.c");
+        let crowded =
+            eventually(&lab, Perf::Allowed, &mpi.run(2, &format!("{crowding} {program}")), |report| {
+                report["findings"][0]["cause"] == "oversubscription"
+            });
+        let options = advised(&crowded, "mpirun ", &['`']).replace("mpirun ", "");
+        eventually(&lab, Perf::Allowed, &mpi.run(2, &format!("{options} {program}")), |report| {
+            !has(report, "oversubscription")
+        });
+    }
+}
+
+#[test]
+fn a_cliff_is_named_and_the_advised_limit_removes_it() {
+    let lab = Lab::new();
+    let job = Mpi::OpenMpi.run(2, &lab.build(Mpi::OpenMpi, "samples/size-cliff.c"));
+    let report =
+        eventually(&lab, Perf::Allowed, &job, |report| report["findings"][0]["cause"] == "size-cliff");
+    let first = &report["findings"][0];
+    assert_eq!((&first["culprit"], &first["ranks"]), (&json!("MPI_Sendrecv at 8,800 bytes"), &json!([0, 1])));
+    assert_eq!(lab.sql(first["evidence_sql"].as_str().unwrap()).len(), 2);
+    for job in [format!("env {} {job}", advised(&report, "OMPI_MCA", &['.'])), format!("{job} healthy")] {
+        eventually(&lab, Perf::Allowed, &job, |report| !has(report, "size-cliff"));
+    }
+}
