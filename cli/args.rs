@@ -1,13 +1,14 @@
 //! The command line.
 
+use crate::values::*;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
-use tracecap_collector::agent::{SERVE_COMMAND, START_COMMAND};
-use tracecap_collector::launch::RELAUNCH_COMMAND;
+use tracecap_collector::agent::{SERVE_COMMAND, START_COMMAND, Settings};
+use tracecap_collector::inspect::VISIT_COMMAND;
+use tracecap_collector::launch::{RELAUNCH_COMMAND, REPORT_COMMAND, STATUS_COMMAND};
 
 /// Says which rank stalled an MPI job, why, what it cost and what to change
 #[derive(Parser)]
@@ -26,21 +27,39 @@ pub enum Command {
     /// Print ranked findings, then where the time went
     #[command(before_help = "Example: tracecap report slow-run --from 90s --to 2.5m --ranks 0-7")]
     Report(Report),
+    /// Show where every rank is now, or was when it died, and whom it waits for
+    #[command(before_help = "Example: tracecap status --stacks")]
+    Status(Status),
     /// Show what changed between runs, and what that cost
     #[command(before_help = "Example: tracecap compare good-run bad-run")]
     Compare(Compare),
     /// Query one archive, many, or a folder of them
     #[command(before_help = "Example: tracecap sql -c 'SELECT function, count(*) FROM mpi_calls GROUP BY 1'")]
     Sql(Sql),
+    /// Put an archive into one file, which every command reads
+    #[command(before_help = "Example: tracecap pack slow-run --redact -o slow-run.tracecap")]
+    Pack(Pack),
     /// Show what can be captured on this host as this user, and the fix for the rest
     #[command(before_help = "Example: srun tracecap doctor")]
     Doctor,
     #[command(name = START_COMMAND, hide = true)]
-    StartAgent { socket: String, archive: PathBuf },
+    StartAgent {
+        #[arg(value_parser = settings)]
+        settings: Settings,
+    },
     #[command(name = RELAUNCH_COMMAND, hide = true)]
     Relaunch { launcher: PathBuf, words: Vec<OsString> },
     #[command(name = SERVE_COMMAND, hide = true)]
-    Agent { archive: PathBuf },
+    Agent {
+        #[arg(value_parser = settings)]
+        settings: Settings,
+    },
+    #[command(name = REPORT_COMMAND, hide = true)]
+    SaveReport { archive: PathBuf },
+    #[command(name = STATUS_COMMAND, hide = true)]
+    SaveStatus { archive: PathBuf },
+    #[command(name = VISIT_COMMAND, hide = true)]
+    Visit { job: String },
 }
 
 #[derive(Args)]
@@ -51,9 +70,70 @@ pub struct Run {
     /// Only write the archive
     #[arg(long, env = "TRACECAP_NO_REPORT", value_parser = BoolishValueParser::new())]
     pub no_report: bool,
+    /// Stop capturing after this time, such as 10m. The job runs on
+    #[arg(long, value_name = "TIME", env = "TRACECAP_DURATION", value_parser = positive_duration)]
+    pub duration: Option<Duration>,
+    /// Past this size, keep only totals, long stalls and the first and newest calls
+    #[arg(long, value_name = "SIZE", env = "TRACECAP_MAX_SIZE", default_value = "10G", value_parser = size)]
+    pub max_size: u64,
+    /// Print the status once no rank has finished a call for this time
+    #[arg(long, value_name = "TIME", env = "TRACECAP_HANG_AFTER", default_value = "5m", value_parser = positive_duration)]
+    pub hang_after: Duration,
+    /// What to do with a job that hangs
+    #[arg(long, value_enum, env = "TRACECAP_ON_HANG", default_value_t, ignore_case = true)]
+    pub on_hang: OnHang,
+    /// Let a group read the archive [default: your primary group]
+    #[arg(long, value_name = "NAME", env = "TRACECAP_GROUP", num_args = 0..=1, default_missing_value = "yes", value_parser = group)]
+    pub group: Option<Sharing>,
     /// A launcher line, a script that holds one, or a plain program
     #[arg(required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum OnHang {
+    /// Leave it alone
+    #[default]
+    Report,
+    Kill,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// The archive [default: the newest in this folder]
+    #[arg(value_name = "DIR", group = "subject")]
+    pub archive: Option<PathBuf>,
+    /// Look at the ranks below this launcher, in a job that nobody traces
+    #[arg(long, group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
+    pub pid: Option<i32>,
+    /// Look at the ranks of this Slurm job, which nobody traces
+    #[arg(long, value_name = "ID", group = "subject")]
+    pub job: Option<String>,
+    /// Add merged call stacks
+    #[arg(long)]
+    pub stacks: bool,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: StatusFormat,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum StatusFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Pack {
+    /// The archive [default: the newest in this folder]
+    #[arg(value_name = "DIR")]
+    pub archive: Option<PathBuf>,
+    /// Replace the names of users, hosts and paths, and addresses
+    #[arg(long)]
+    pub redact: bool,
+    /// The file, which must not exist
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
 }
 
 #[derive(Args)]
@@ -94,9 +174,6 @@ pub struct Scope {
     pub ranks: Option<Ranks>,
 }
 
-#[derive(Clone)]
-pub struct Ranks(pub Vec<RangeInclusive<i32>>);
-
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum ReportFormat {
     #[default]
@@ -123,40 +200,4 @@ pub enum SqlFormat {
     Csv,
     Json,
     Parquet,
-}
-
-/// A bare number is seconds. `M` is minutes too: nobody traces for months.
-fn duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim().to_lowercase();
-    // The library refuses fractions that do not come out in whole nanoseconds.
-    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let unit = humantime::parse_duration(&format!("1{}", if unit.is_empty() { "s" } else { unit }));
-    let parsed = match (number.trim().parse::<f64>(), unit) {
-        (Ok(number), Ok(unit)) => Duration::try_from_secs_f64(number * unit.as_secs_f64()).ok(),
-        _ => humantime::parse_duration(&text).ok(),
-    };
-    parsed.ok_or_else(|| "expected a time such as 500ms, 90s or 1.5m".into())
-}
-
-fn ranks(text: &str) -> Result<Ranks, &'static str> {
-    let ranges = tracecap_schemas::ranges::parse(text).filter(|ranges| !ranges.is_empty());
-    ranges.map(Ranks).ok_or("expected ranks such as 3 or 0-7,12")
-}
-
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim().parse().ok();
-    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("expected a percentage from 0 to 100")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn times_are_read_as_people_type_them() {
-        for text in ["90", "90s", "1.5m", "1.5M", " 1m 30s ", "90000ms", "1.5 min", "90.0000000001s"] {
-            assert_eq!(super::duration(text).map(|time| time.as_secs_f64()), Ok(90.0), "{text}");
-        }
-        for text in ["", "-1", "soon", "nan", "1e99"] {
-            assert!(super::duration(text).is_err(), "{text}");
-        }
-    }
 }

@@ -5,29 +5,24 @@ mod archives;
 mod args;
 mod compare;
 mod doctor;
+mod output;
+mod pack;
 mod report;
 mod run;
 mod sql;
+mod status;
 mod text;
+mod values;
 
+use anyhow::Result;
 use args::{Cli, Command};
 use clap::Parser;
-use std::io::Write;
 use std::process::ExitCode;
-use tracecap_collector::{agent, launch};
+use tracecap_collector::{agent, complain, inspect, launch};
 
 fn main() -> ExitCode {
-    let done = |()| ExitCode::SUCCESS;
-    let result = match Cli::parse().command {
-        Command::Run(arguments) => run::run(arguments),
-        Command::Report(arguments) => report::run(arguments),
-        Command::Compare(arguments) => compare::run(arguments),
-        Command::Sql(arguments) => sql::run(arguments),
-        Command::Doctor => doctor::run(),
-        Command::StartAgent { socket, archive } => agent::start(&socket, &archive).map(done),
-        Command::Relaunch { launcher, words } => launch::relaunch(&launcher, &words).map(done),
-        Command::Agent { archive } => agent::serve(&archive).map(done),
-    };
+    let result = run(Cli::parse().command);
+    output::clean_up();
     result.unwrap_or_else(|error| {
         // A reader such as `head` has all that it wants.
         if error.chain().any(|cause| cause.to_string().contains("Broken pipe")) {
@@ -38,10 +33,30 @@ fn main() -> ExitCode {
     })
 }
 
-/// Unlike `eprintln!`, this outlives a closed terminal.
-fn complain(problem: &dyn std::fmt::Display) {
-    let lines: Vec<_> = format!("{problem:#}").lines().map(tracecap_schemas::printable).collect();
-    let _ = writeln!(std::io::stderr(), "tracecap: {}", lines.join("\n"));
+fn run(command: Command) -> Result<ExitCode> {
+    // These have their own ways with signals.
+    if !matches!(
+        command,
+        Command::Run(_) | Command::StartAgent { .. } | Command::Relaunch { .. } | Command::Agent { .. }
+    ) {
+        output::clean_up_on_signals()?;
+    }
+    let done = |()| ExitCode::SUCCESS;
+    match command {
+        Command::Run(arguments) => run::run(arguments),
+        Command::Report(arguments) => report::run(arguments),
+        Command::Status(arguments) => status::run(arguments),
+        Command::Compare(arguments) => compare::run(arguments),
+        Command::Sql(arguments) => sql::run(arguments),
+        Command::Pack(arguments) => pack::run(arguments),
+        Command::Doctor => doctor::run(),
+        Command::StartAgent { settings } => agent::start(&settings).map(drop).map(done),
+        Command::Relaunch { launcher, words } => launch::relaunch(&launcher, &words).map(done),
+        Command::Agent { settings } => agent::serve(&settings).map(done),
+        Command::SaveReport { archive } => run::save_report(&archive),
+        Command::SaveStatus { archive } => run::save_status(&archive),
+        Command::Visit { job } => inspect::print_host(&job).map(done),
+    }
 }
 
 /// Ends with status 2, for a call that is wrong in a way that the parser cannot see.

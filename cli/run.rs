@@ -1,52 +1,60 @@
-//! `tracecap run`.
+//! `tracecap run`, and the commands that it reads its archive with.
 
-use crate::{args, complain, text};
+use crate::args::{self, OnHang};
+use crate::{complain, text};
 use anyhow::Result;
+use serde::Serialize;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
-use tracecap_analyzer::Scope;
-use tracecap_collector::launch;
+use tracecap_analyzer::Analysis;
+use tracecap_analyzer::report::State;
+use tracecap_collector::launch::{self, Options, Standstill};
 use tracecap_schemas::Archive;
 use tracecap_schemas::archive::layout;
 use tracecap_schemas::files::write_whole;
 
-/// The most of the user's allocation that the report may take.
-const REPORT_TIME: Duration = Duration::from_secs(10);
-
 pub fn run(arguments: args::Run) -> Result<ExitCode> {
-    let finished = launch::run(&arguments.command, arguments.output.as_deref())?;
-    finished.trouble.iter().for_each(|trouble| complain(trouble));
+    let args::Run { output, no_report, duration, max_size, hang_after, on_hang, group, command } = arguments;
+    let (kills_on_hang, group) = (on_hang == OnHang::Kill, group.and_then(|group| group.0));
+    let finished = launch::run(
+        &command,
+        &Options { output, duration, max_bytes: max_size, hang_after, kills_on_hang, group },
+    )?;
     // An empty trace is always worth a word.
-    if !arguments.no_report || !layout::has_processes(&finished.archive) {
-        report_in_time(finished.archive);
+    if let Some(archive) = finished.archive.filter(|archive| !no_report || !layout::has_processes(archive)) {
+        launch::report(&archive, &format!("tracecap report {}", text::shell_word(&archive)));
     }
     launch::exit_like(finished.status)
 }
 
-fn report_in_time(archive: PathBuf) {
-    let later = format!("tracecap report {}", text::shell_word(&archive));
-    let (done, result) = channel();
-    std::thread::spawn(move || done.send(save_report(&archive)));
-    match result.recv_timeout(REPORT_TIME) {
-        Ok(Ok(report)) => drop(write!(std::io::stderr(), "\n{report}")),
-        Ok(Err(error)) => complain(&error.context("cannot make the report")),
-        Err(RecvTimeoutError::Timeout) => {
-            complain(&format!("the trace is saved; its report takes a while, so run: {later}"))
-        }
-        Err(RecvTimeoutError::Disconnected) => {
-            complain(&format!("the report failed; to try again, run: {later}"))
-        }
-    }
+fn save(archive: &Path, name: &str, text: &str, value: &impl Serialize) {
+    let write =
+        |extension, text: &str| write_whole(&archive.join(name).with_extension(extension), text.as_bytes());
+    write("txt", text)
+        .and_then(|()| write("json", &crate::report::json(value)?))
+        .unwrap_or_else(|error| complain(&error));
 }
 
-fn save_report(path: &Path) -> Result<String> {
-    let report = tracecap_analyzer::report(&Archive::open(path)?, &Scope::default())?;
+pub fn save_report(path: &Path) -> Result<ExitCode> {
+    let Analysis { report, status } = Analysis::of(&Archive::open(path)?);
     let text = text::report(&report, path);
-    for (name, contents) in [("report.txt", &text), ("report.json", &crate::report::json(&report)?)] {
-        write_whole(&path.join(name), contents.as_bytes()).unwrap_or_else(|error| complain(&error));
+    let _ = write!(std::io::stderr(), "\n{text}");
+    save(path, "report", &text, &report);
+    if report.run.state == State::Killed && !path.join("status.txt").exists() {
+        save(path, "status", &text::status(&status, true), &status);
     }
-    Ok(text)
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn save_status(path: &Path) -> Result<ExitCode> {
+    let status = Analysis::of(&Archive::open(path)?).status;
+    std::io::stdout().write_all(text::status(&status, false).as_bytes())?;
+    save(path, "status", &text::status(&status, true), &status);
+    let standstill = match status.run.state {
+        State::Running if status.is_hung => Standstill::Hung,
+        State::Running if status.quiet_s.is_some() => Standstill::Computing,
+        _ => Standstill::Unknown,
+    };
+    Ok((standstill as u8).into())
 }

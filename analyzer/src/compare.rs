@@ -74,7 +74,7 @@ impl Run {
         let job = Job::load(archive);
         let focus = Scope::everything(&job);
         let replayed = replay::run(archive, &job, &focus, &mut Sinks::default());
-        let mut report = Report::new(archive, &job, &focus, &replayed);
+        let mut report = crate::Analysis::new(archive, &job, &focus, &replayed).report;
         let (prices, cliff) = (size_cliff::price_list(&replayed), size_cliff::CHECK.name);
         if let Some(base) = base.filter(|base| base.report.run.ranks < report.run.ranks) {
             report.findings.retain(|finding| *finding.cause != *cliff);
@@ -176,7 +176,7 @@ pub fn compare(archives: &[Archive]) -> Result<Comparison> {
             .findings
             .iter()
             .filter_map(grown)
-            .sorted_by(|a, b| b.lost_s.total_cmp(&a.lost_s))
+            .sorted_by(crate::report::findings::order)
             .collect(),
         changes: setup::differing(&base.facts, &last.facts).map(change).collect(),
         remarks: base.report.remarks.clone(),

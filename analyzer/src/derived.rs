@@ -1,15 +1,15 @@
 //! Writes the tables that come from matching and blame.
 
+use crate::Analysis;
 use crate::clocks::evidence::Evidence;
 use crate::job::Job;
 use crate::transport::Network;
-use crate::{Scope, analyse};
 use anyhow::Result;
 use std::cell::LazyCell;
 use std::path::Path;
 use tracecap_schemas::archive::layout;
 use tracecap_schemas::files::RowWriter;
-use tracecap_schemas::tables::{Collective, Finding, Message, Stall};
+use tracecap_schemas::tables::{Collective, Message, Stall};
 use tracecap_schemas::{Archive, Row, Table};
 
 /// Takes a table's rows, if anybody wants them.
@@ -60,16 +60,11 @@ pub fn write_derived(archive: &Archive, tables: &[&Table], folder: &Path) -> Res
     let job = LazyCell::new(|| Job::load(archive));
     Sink::new(tables, folder).fill(|| job.clock_pieces.clone())?;
     let (messages, collectives) = (Sink::new(tables, folder), Sink::new(tables, folder));
-    let mut sinks = Sinks { messages, collectives, stalls: Sink::new(tables, folder), evidence: None };
-    let findings = Sink::<Finding>::new(tables, folder);
-    if findings.0.is_some()
-        || sinks.messages.0.is_some()
-        || sinks.collectives.0.is_some()
-        || sinks.stalls.0.is_some()
-    {
-        let report = analyse(archive, &job, &Scope::everything(&job), &mut sinks);
-        findings.fill(|| report.findings)?;
+    let mut sinks = Sinks { messages, collectives, stalls: Sink::new(tables, folder), ..Sinks::default() };
+    if sinks.messages.0.is_some() || sinks.collectives.0.is_some() || sinks.stalls.0.is_some() {
+        Analysis::whole(archive, &job, &mut sinks);
     }
+    Sink::new(tables, folder).fill(|| Analysis::of(archive).report.findings)?;
     sinks.messages.finish()?;
     sinks.collectives.finish()?;
     sinks.stalls.finish()

@@ -44,8 +44,11 @@ impl Scope {
             "--ranks names no traced rank; this run has {}",
             crate::words::ranks(job.processes.iter().filter_map(|process| process.rank))
         );
-        let is_narrowed = self.from.is_some() || self.to.is_some() || self.ranks.is_some();
-        Ok(Focus { span, processes, is_narrowed })
+        Ok(Focus { span, processes, is_narrowed: self.is_narrowed() })
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        self.from.is_some() || self.to.is_some() || self.ranks.is_some()
     }
 }
 

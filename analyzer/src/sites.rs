@@ -3,7 +3,7 @@
 use crate::words::{SIZE_CLASSES, size_class};
 use foldhash::HashMap;
 use tracecap_schemas::Text;
-use tracecap_wire::Function;
+use tracecap_wire::{Action, Function};
 
 pub type SiteId = u32;
 
@@ -15,6 +15,8 @@ pub struct Site {
     pub place: Text,
     pub calls: i64,
     pub time_ns: f64,
+    /// The most bytes of a call that returned.
+    pub largest_done: Option<i64>,
     /// The time of calls that have a size, by its class.
     pub by_size: [f64; SIZE_CLASSES],
 }
@@ -30,11 +32,19 @@ impl Site {
 
     /// As `MPI_Allreduce at cg.f90:212`. An offset says little, so it keeps the caller's name.
     pub fn label(&self) -> String {
+        format!("{} {}", self.name, self.whence())
+    }
+
+    pub fn whence(&self) -> String {
         match self.place.rsplit_once(" at ") {
-            Some((caller, place)) if place.contains("+0x") => format!("{} from {caller}", self.name),
-            Some((_, place)) => format!("{} at {place}", self.name),
-            None => format!("{} at {}", self.name, self.place),
+            Some((caller, place)) if place.contains("+0x") => format!("from {caller}"),
+            Some((_, place)) => format!("at {place}"),
+            None => format!("at {}", self.place),
         }
+    }
+
+    pub fn action(&self) -> Option<Action> {
+        self.function.map(Function::action)
     }
 }
 
@@ -59,6 +69,7 @@ impl Sites {
                 place: place.clone(),
                 calls: 0,
                 time_ns: 0.0,
+                largest_done: None,
                 by_size: [0.0; _],
             });
             self.all.len() as SiteId - 1

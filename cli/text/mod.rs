@@ -2,9 +2,11 @@
 
 mod comparison;
 mod report;
+mod status;
 
 pub use comparison::comparison;
 pub use report::report;
+pub use status::status;
 
 use std::path::Path;
 use textwrap::{Options, WordSeparator, WordSplitter};

@@ -4,7 +4,7 @@ use super::{Page, shell_word};
 use itertools::Itertools;
 use std::path::Path;
 use tracecap_analyzer::Report;
-use tracecap_analyzer::report::{Profile, State, Traffic};
+use tracecap_analyzer::report::{Profile, State, Summary, Traffic};
 use tracecap_analyzer::words::{self, bytes, count, percent};
 use tracecap_schemas::tables::Finding;
 
@@ -21,7 +21,14 @@ pub fn report(report: &Report, path: &Path) -> String {
     if let Some(reason) = &report.nothing_traced {
         page.item("", &format!("No process was traced: {reason}. This says nothing about the job's health."));
         page.line("");
-        page.line("Next: tracecap doctor");
+        if report.findings.is_empty() {
+            page.line("Next: tracecap doctor");
+        }
+        report
+            .findings
+            .iter()
+            .zip(1..)
+            .for_each(|(finding, number)| add_finding(&mut page, number, finding, report.span_s()));
         return page.finish();
     }
     for (finding, number) in report.findings.iter().take(SHOWN_FINDINGS).zip(1..) {
@@ -43,28 +50,32 @@ pub fn report(report: &Report, path: &Path) -> String {
     }
     overview(&mut page, report);
     page.line("");
-    let table = if report.findings.is_empty() { "mpi_calls" } else { "stalls" };
+    let is_stopped = report.findings.first().is_some_and(|finding| finding.stopped_job);
     page.line(&format!(
-        "Next: tracecap sql {} -c 'SELECT * FROM {table} ORDER BY duration_ns DESC LIMIT 10'",
+        "Next: tracecap {} {}",
+        if is_stopped { "status --stacks" } else { "tui" },
         shell_word(path)
     ));
     page.finish()
 }
 
-fn heading(page: &mut Page, report: &Report) {
-    let run = &report.run;
-    page.item("", &format!("{}: {}", run.name, run.command));
+pub fn ending(run: &Summary) -> String {
     let wall = seconds(run.wall_s);
-    let ending = match (run.state, run.exit_status) {
+    match (run.state, run.exit_status) {
         (State::Running, _) => format!("running for {wall}"),
         (State::Killed, _) => format!("killed after {wall}"),
         (_, Some(status @ 1..)) => format!("failed with status {status} after {wall}"),
         _ => format!("finished in {wall}"),
-    };
+    }
+}
+
+fn heading(page: &mut Page, report: &Report) {
+    let run = &report.run;
+    page.item("", &format!("{}: {}", run.name, run.command));
     let who = if run.ranks > 0 { count(run.ranks, "rank") } else { count(run.processes, "process") };
     let place = (run.processes > 0).then(|| format!("{who} on {}", count(run.hosts, "host")));
     let libraries = run.mpi_libraries.iter().map(ToString::to_string);
-    page.item("", &place.into_iter().chain(libraries).chain([ending]).join(", "));
+    page.item("", &place.into_iter().chain(libraries).chain([ending(run)]).join(", "));
     if let Some(narrowed) = &report.narrowed {
         let ranks = words::ranks(narrowed.ranks.iter().copied());
         page.item(
@@ -81,7 +92,14 @@ pub fn add_finding(page: &mut Page, number: usize, finding: &Finding, span_s: f6
         seconds(finding.lost_s),
         percent(finding.lost_s / span_s)
     );
-    page.item(&format!("{number}. "), &cost);
+    page.item(
+        &format!("{number}. "),
+        &if finding.stopped_job {
+            format!("{} stopped the job at {}", finding.cause, seconds(finding.from_s))
+        } else {
+            cost
+        },
+    );
     page.item("   ", &finding.summary);
     let bars = ['_', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let timeline: String =

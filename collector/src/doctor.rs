@@ -84,9 +84,10 @@ fn probe_loads() -> Result<String> {
         .env("LD_PRELOAD", &probe)
         .output()
         .context("cannot run cat")?;
-    let is_mapped = String::from_utf8_lossy(&loaded.stdout).contains(&*probe.to_string_lossy());
+    let probe = probe::for_this_platform(&probe).replace("//", "/");
+    let is_mapped = String::from_utf8_lossy(&loaded.stdout).contains(&probe);
     ensure!(is_mapped, "the probe does not load: {}", String::from_utf8_lossy(&loaded.stderr).trim());
-    Ok(format!("the probe loads from {}", probe.display()))
+    Ok(format!("the probe loads from {probe}"))
 }
 
 fn agent_reachable() -> Result<String> {

@@ -19,14 +19,25 @@ pub struct Launched {
     pub rank: i32,
     /// The same for all ranks of one launch, on every host.
     pub launch: String,
+    pub size: Option<i32>,
 }
 
 impl Launched {
+    pub fn of(pid: i32) -> Option<Self> {
+        let process = Process::new(pid).ok()?;
+        Self::detect(&process, &environment_of(&process))
+    }
+
+    pub fn launcher(&self) -> &str {
+        self.launch.split('-').next().unwrap_or_default()
+    }
+
     pub fn detect(process: &Process, environment: &Environment) -> Option<Self> {
         let get = |name: &str| environment.get(name);
         let rank = |name| get(name)?.parse().ok();
+        let size = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"].into_iter().find_map(rank);
         let named = |launcher, rank, name| {
-            Some(Self { rank, launch: format!("{launcher}-{:08x}", identity(name) as u32) })
+            Some(Self { rank, launch: format!("{launcher}-{:08x}", identity(name) as u32), size })
         };
         if let Some(rank) = rank("OMPI_COMM_WORLD_RANK") {
             // Version 4's namespace has only 16 random bits.
@@ -47,6 +58,7 @@ impl Launched {
             return Some(Self {
                 rank: rank("SLURM_PROCID")?,
                 launch: format!("slurm-{}.{step}", get("SLURM_JOB_ID")?),
+                size,
             });
         }
         let job = ["PMIX_NAMESPACE", "PALS_APID", "FLUX_JOB_ID", "PMI_JOBID"].into_iter().find_map(get);

@@ -35,3 +35,7 @@ pub fn own_peer(socket: impl AsFd) -> Result<i32> {
         Err(Errno::ACCESS)
     }
 }
+
+pub fn send(socket: &OwnedFd, message: tracecap_wire::link::Message) -> anyhow::Result<()> {
+    Ok(net::send(socket, &[message as u8], net::SendFlags::NOSIGNAL).map(drop)?)
+}

@@ -1,7 +1,7 @@
 //! Turns one agent's journals into Parquet. Each step may be repeated, so a kill at any point loses nothing.
 
 use crate::archive::layout;
-use crate::calls::{self, MPI_CALLS};
+use crate::calls::{self, MPI_CALLS, Moment};
 use crate::files::{RowWriter, Writer, write_rows};
 use crate::tables::{Code, Host, JOURNALED, Sample};
 use crate::{Row, Table, Text, journal};
@@ -91,20 +91,42 @@ impl Names {
     }
 }
 
-/// Converts one journal of calls, and returns whether any of it was damaged.
-pub fn calls_segment(from: &Path, to: &Path, host: &Host, segment: u32, names: &Names) -> Result<bool> {
+/// Converts one journal of calls, and returns whether any of it was damaged. One without calls gets no file.
+/// The last journal also says when its host was last heard, and which calls were then in flight.
+pub fn calls_segment(
+    from: &Path,
+    to: &Path,
+    host: &mut Host,
+    segment: u32,
+    is_last: bool,
+    names: &Names,
+) -> Result<bool> {
     let mut reader = journal::Reader::open(&layout::calls_journal(from, &host.part, segment))?;
-    let mut writer =
-        Writer::create(layout::calls_file(to, &host.part, segment), MPI_CALLS, calls::encode::schema())?;
-    let (mut blocks, mut rows) = (Vec::new(), 0);
+    let (path, name) = (layout::calls_file(to, &host.part, segment), host.host.clone());
+    let (mut writer, mut blocks, mut rows, mut in_flight) = (None, Vec::new(), 0, Vec::new());
     let mut write = |blocks: &mut Vec<calls::Block>| {
-        let group = calls::encode::row_group(&host.host, blocks, |site| names.call_site(site))?;
+        let group = calls::encode::row_group(&name, blocks, |site| names.call_site(site))?;
         blocks.clear();
-        writer.write_row_group(&group)
+        match &mut writer {
+            _ if group.num_rows() == 0 => Ok(()),
+            Some(writer) => Writer::write_row_group(writer, &group),
+            none => none
+                .insert(Writer::create(path.clone(), MPI_CALLS, calls::encode::schema())?)
+                .write_row_group(&group),
+        }
     };
     for block in &mut reader {
+        if block.table == Moment::BLOCK {
+            for moment in block.rows::<Moment>()? {
+                host.end_ns = host.end_ns.max(moment.now_ns);
+                host.agent_cpu_ns = host.agent_cpu_ns.max(moment.agent_cpu_ns);
+                in_flight = moment.in_flight.unwrap_or(in_flight);
+            }
+            continue;
+        }
+        in_flight.clear();
         for block in block.rows::<calls::Block>()? {
-            rows += block.rows();
+            rows = block.rows().saturating_add(rows);
             blocks.push(block);
         }
         if rows >= WINDOW_ROWS {
@@ -112,8 +134,9 @@ pub fn calls_segment(from: &Path, to: &Path, host: &Host, segment: u32, names: &
             rows = 0;
         }
     }
+    blocks.extend(in_flight.iter().filter(|_| is_last).map(|call| call.block(host.end_ns, 1)));
     write(&mut blocks)?;
-    writer.finish()?;
+    writer.map(Writer::finish).transpose()?;
     Ok(reader.damaged)
 }
 
@@ -146,19 +169,22 @@ impl Journals {
     /// Writes the Parquet files under `to`, and returns the journals that were damaged. With `to` the archive
     /// itself, it then deletes the others.
     pub fn convert(mut self, to: &Path) -> Result<Vec<PathBuf>> {
-        let (from, part) = (&self.archive, self.host.part.clone());
+        let (from, part) = (self.archive.as_path(), self.host.part.clone());
         let (mut whole, mut damaged) = (Vec::new(), Vec::new());
         let mut sort = |path, is_damaged| if is_damaged { damaged.push(path) } else { whole.push(path) };
-        let mut files = Vec::new();
-        for segment in 0.. {
-            let path = layout::calls_journal(from, &part, segment);
-            if path.exists() {
-                sort(path, calls_segment(from, to, &self.host, segment, &self.names)?);
-            } else if !layout::calls_file(from, &part, segment).exists() {
-                break;
-            }
-            files.push(layout::calls_file(to, &part, segment));
+        let journals = layout::segments(&layout::journals(from), &part, "calls");
+        for &segment in &journals {
+            let is_last = journals.last() == Some(&segment);
+            let is_damaged = calls_segment(from, to, &mut self.host, segment, is_last, &self.names)?;
+            sort(layout::calls_journal(from, &part, segment), is_damaged);
         }
+        let segments = [from, to].map(|root| layout::segments(&root.join(MPI_CALLS.name), &part, "parquet"));
+        let mut files = segments
+            .concat()
+            .into_iter()
+            .unique()
+            .map(|segment| layout::calls_file(to, &part, segment))
+            .collect_vec();
 
         let others = JOURNALED.iter().filter(|converter| converter.table.name != Host::TABLE.name);
         let sink = |converter: &Converter| {
@@ -179,9 +205,13 @@ impl Journals {
 
         let relative = files.iter().filter_map(|file| file.strip_prefix(to).ok());
         self.host.files = relative.map(|file| file.to_string_lossy().into()).sorted().collect();
+        let was_killed = !self.host.finished;
         write_rows(layout::file(to, Host::TABLE, &part), [self.host])?;
         if to == from && damaged.is_empty() {
             whole.iter().try_for_each(std::fs::remove_file)?;
+            if was_killed {
+                layout::remove_half_written(from, &part);
+            }
         }
         Ok(damaged)
     }

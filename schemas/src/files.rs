@@ -4,20 +4,27 @@ use crate::{Row, Table};
 use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::basic::{Compression, Encoding};
-use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-const CREATOR: &str = "tracecap";
-/// The footer's key for the length and CRC-32 of all that comes before the footer.
-const CHECKSUM_KEY: &str = "tracecap.checksum";
+/// A footer's `created_by` is this, the file's checksum in hexadecimal, and a bracket. Another tool that rewrites the
+/// file puts its own name there.
+const CREATOR: &str = "tracecap version 1 (build ";
+/// What stands in for the checksum while that is worked out.
+const BLANK: &str = "00000000";
+/// The creator is among a footer's last fields.
+const TAIL_BYTES: u64 = 1024;
+/// The extension of a file that is still being written.
+pub const UNNAMED: &str = "unnamed";
 const ROW_GROUP_ROWS: usize = 1 << 16;
 
 struct Checksummed<W>(W, crc32fast::Hasher);
@@ -36,9 +43,21 @@ impl<W: Write> Write for Checksummed<W> {
 pub fn unnamed_beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(Path::new("."));
     // Not `create_dir_all`: an archive that the user has deleted stays deleted.
-    fs::create_dir(folder).or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })?;
-    // The archive's folder decides who may read.
-    tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
+    match fs::create_dir(folder) {
+        Ok(()) => drop(fs::set_permissions(folder, Permissions::from_mode(0o755))),
+        Err(error) if !folder.is_dir() => return Err(error),
+        Err(_) => {}
+    }
+    let prefix = format!(".{}.", path.file_prefix().unwrap_or_default().display());
+    let file = tempfile::Builder::new().prefix(&prefix).suffix(&format!(".{UNNAMED}")).tempfile_in(folder)?;
+    share(file.as_file());
+    Ok(file)
+}
+
+/// Leaves it to the archive's own folder to decide who may read, whatever the umask.
+pub fn share(file: &File) {
+    // Some file systems have no modes.
+    let _ = file.set_permissions(Permissions::from_mode(0o644));
 }
 
 /// Replaces a file in one step.
@@ -60,7 +79,7 @@ impl Writer {
     /// `schema` is the table's, though its text columns may be dictionaries.
     pub fn create(path: PathBuf, table: &Table, schema: SchemaRef) -> Result<Self> {
         let mut properties = WriterProperties::builder()
-            .set_created_by(CREATOR.into())
+            .set_created_by(format!("{CREATOR}{BLANK})"))
             .set_compression(Compression::ZSTD(Default::default()))
             .set_max_row_group_row_count(None)
             .set_data_page_row_count_limit(usize::MAX)
@@ -96,13 +115,12 @@ impl Writer {
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         let finish = || -> Result<()> {
-            self.parquet.sync()?;
-            let checksum =
-                format!("{} {}", self.parquet.bytes_written(), self.parquet.inner().1.clone().finalize());
-            self.parquet.append_key_value_metadata(KeyValue::new(CHECKSUM_KEY.into(), checksum));
-            self.parquet.into_inner()?.0.persist(&self.path)?;
+            let Checksummed(file, checksum) = self.parquet.into_inner()?;
+            let (at, _) = stated_checksum(file.as_file())?.context("its footer lacks a creator")?;
+            file.as_file().write_all_at(format!("{:08x}", checksum.finalize()).as_bytes(), at)?;
+            file.persist(&self.path)?;
             Ok(())
         };
         finish().with_context(|| format!("cannot write {}", self.path.display()))
@@ -150,27 +168,65 @@ pub fn write_rows<T: Row>(path: PathBuf, rows: impl IntoIterator<Item = T>) -> R
     writer.finish()
 }
 
-/// The length and checksum that a file's footer states. None where another tool has rewritten the file.
-pub(crate) fn stated_checksum(path: &Path) -> Result<Option<(u64, u32)>> {
-    let footer = ParquetMetaDataReader::new().parse_and_finish(&File::open(path)?);
-    let footer = footer.ok().context("it is cut short or is not Parquet")?;
-    let footer = footer.file_metadata();
-    if footer.created_by() != Some(CREATOR) {
-        return Ok(None);
-    }
-    let stated = footer.key_value_metadata().into_iter().flatten().find(|pair| pair.key == CHECKSUM_KEY);
-    let (length, checksum) =
-        stated.and_then(|pair| pair.value.as_ref()?.split_once(' ')).context("it has no checksum")?;
-    Ok(Some((length.parse()?, checksum.parse()?)))
+/// Where a file states its checksum, and what it states. None where another tool has rewritten the file.
+fn stated_checksum(file: &File) -> Result<Option<(u64, Vec<u8>)>> {
+    let length = file.metadata()?.len();
+    let (from, mut tail) = (length.saturating_sub(TAIL_BYTES), vec![0; length.min(TAIL_BYTES) as usize]);
+    file.read_exact_at(&mut tail, from)?;
+    ensure!(tail.ends_with(b"PAR1"), "it is cut short or is not Parquet");
+    let creator = tail
+        .windows(CREATOR.len() + BLANK.len())
+        .enumerate()
+        .rfind(|(_, text)| text.starts_with(CREATOR.as_bytes()));
+    Ok(creator.map(|(at, text)| (from + (at + CREATOR.len()) as u64, text[CREATOR.len()..].into())))
 }
 
 /// Fails where a file is not whole. Parquet alone would decode many changed bytes as other values.
 pub fn verify(path: &Path) -> Result<()> {
-    let Some((length, checksum)) = stated_checksum(path)? else { return Ok(()) };
-    let mut sink = Checksummed(io::sink(), Default::default());
-    io::copy(&mut io::BufReader::with_capacity(1 << 18, File::open(path)?.take(length)), &mut sink)?;
-    ensure!(sink.1.finalize() == checksum, "its checksum is wrong");
+    let mut file = File::open(path)?;
+    let Some((at, stated)) = stated_checksum(&file)? else {
+        return ParquetMetaDataReader::new()
+            .parse_and_finish(&file)
+            .map(drop)
+            .context("its footer does not decode");
+    };
+    let mut sink =
+        io::BufWriter::with_capacity(at.min(1 << 18) as usize, Checksummed(io::sink(), Default::default()));
+    io::copy(&mut (&file).take(at), &mut sink)?;
+    file.seek_relative(BLANK.len() as i64)?;
+    io::copy(&mut BLANK.as_bytes().chain(file), &mut sink)?;
+    sink.flush()?;
+    ensure!(
+        format!("{:08x}", sink.get_ref().1.clone().finalize()).as_bytes() == stated,
+        "its checksum is wrong"
+    );
     Ok(())
+}
+
+/// A batch for each row group. The file is open only while one is read, as there may be thousands.
+pub(crate) fn row_groups(
+    path: &Path,
+    metadata: ArrowReaderMetadata,
+    columns: ProjectionMask,
+) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
+    let path = path.to_owned();
+    (0..metadata.metadata().num_row_groups()).map(move |group| {
+        let mut batches =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&path)?, metadata.clone())
+                .with_projection(columns.clone())
+                .with_row_groups(vec![group])
+                .with_batch_size(metadata.metadata().row_group(group).num_rows().max(1) as usize)
+                .build()?;
+        Ok(batches.next().context("a row group is empty")??)
+    })
+}
+
+pub(crate) fn read_row_groups(path: &Path) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+    Ok(row_groups(
+        path,
+        ArrowReaderMetadata::load(&File::open(path)?, Default::default())?,
+        ProjectionMask::all(),
+    ))
 }
 
 /// A file's rows, some thousands at a time.

@@ -15,6 +15,7 @@ pub mod convert;
 pub mod files;
 pub mod journal;
 pub mod ranges;
+pub mod scratch;
 pub mod tables;
 
 pub use archive::{Archive, Damage};

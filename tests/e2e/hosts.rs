@@ -9,7 +9,7 @@ const HYDRA: &str = "mpirun.mpich -hosts node0,node1 -genv UCX_TLS tcp,self";
 const THEIR_LIBRARY: &str = "/usr/lib/x86_64-linux-gnu/libm.so.6";
 
 fn open_mpi_5(tool: &str) -> String {
-    in_repository("target/openmpi5/bin").join(tool).display().to_string()
+    from_conda("openmpi5", tool)
 }
 
 /// Runs a shell script on node0.

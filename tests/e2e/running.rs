@@ -1,14 +1,10 @@
 //! `run` leaves the job its own, and says what it could not see.
 
 use crate::support::*;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
-
-fn signal(pid: i64, signal: Signal) {
-    kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
-}
 
 #[test]
 fn input_output_and_status_are_the_jobs_own() {

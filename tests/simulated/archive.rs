@@ -18,6 +18,13 @@ fn add<T: Row>(journal: &mut Vec<u8>, rows: impl IntoIterator<Item = T>) {
 
 /// Ranks are dealt out to `hosts`. Each file of calls holds those that ended within `window_ns`.
 pub fn write(trace: &Trace, folder: &Path, hosts: usize, window_ns: i64) {
+    write_journals(trace, folder, hosts, window_ns);
+    for part in layout::unconverted(folder) {
+        Journals::open(folder, &part).unwrap().convert(folder).unwrap();
+    }
+}
+
+pub fn write_journals(trace: &Trace, folder: &Path, hosts: usize, window_ns: i64) {
     let end_ns = trace.end_ns();
     Marker::new("simulated".into()).write(folder).unwrap();
     write_rows(
@@ -83,7 +90,6 @@ pub fn write(trace: &Trace, folder: &Path, hosts: usize, window_ns: i64) {
             convert::append_calls(&mut journal, &blocks.collect_vec());
             write_whole(&layout::calls_journal(folder, &name, segment), &journal).unwrap();
         }
-        Journals::open(folder, &name).unwrap().convert(folder).unwrap();
     }
 }
 

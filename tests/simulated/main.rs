@@ -2,6 +2,7 @@
 
 mod archive;
 mod cases;
+mod fuzz;
 mod program;
 mod simulator;
 

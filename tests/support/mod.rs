@@ -1,13 +1,14 @@
 //! What the end-to-end tests and the benchmarks share: a [`Lab`] to run the real executable in, and each [`Mpi`].
 #![allow(dead_code, reason = "each test program uses a part")]
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
@@ -71,6 +72,22 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+pub fn signal(pid: i64, signal: Signal) {
+    kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+#[track_caller]
+pub fn assert_says(said: impl AsRef<[u8]>, phrases: &[&str]) {
+    let said = text(said.as_ref());
+    let unwrapped = said.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(phrases.iter().all(|phrase| unwrapped.contains(phrase)), "not all of {phrases:?} in:\n{said}");
+}
+
+/// A program of one of the environments that `scripts/set-up` makes.
+pub fn from_conda(environment: &str, tool: &str) -> String {
+    in_repository("target").join(environment).join("bin").join(tool).display().to_string()
+}
+
 /// A folder with the executable in it. Only one exists at a time, as jobs would take each other's CPUs.
 pub struct Lab {
     folder: TempDir,
@@ -81,7 +98,8 @@ pub struct Lab {
 impl Lab {
     /// Its commands run as an ordinary user.
     pub fn new() -> Self {
-        let lab = Self { as_nobody: rustix::process::geteuid().is_root(), ..Self::as_caller() };
+        let mut lab = Self::as_caller();
+        lab.as_nobody = rustix::process::geteuid().is_root();
         std::os::unix::fs::chown(lab.path(""), lab.as_nobody.then_some(NOBODY), None).unwrap();
         lab
     }
@@ -172,7 +190,28 @@ impl Lab {
         succeed(&mut self.command(&format!("tracecap run -o run -- {line}")))
     }
 
+    /// Starts a command line whose output is kept.
+    pub fn start(&self, line: &str) -> Child {
+        self.clear();
+        self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// The processes that have its folder as their home, which all that its commands started do.
+    pub fn processes(&self) -> Vec<i64> {
+        let home = format!("HOME={}", self.path("").display());
+        let pids = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let is_ours = |pid: &i64| {
+            fs::read(format!("/proc/{pid}/environ"))
+                .is_ok_and(|all| all.split(|&byte| byte == 0).any(|one| one == home.as_bytes()))
+        };
+        pids.filter(is_ours).collect()
+    }
+
     pub fn clear(&self) {
+        ["ready", "go", "count.0", "count.1"].iter().for_each(|name| drop(fs::remove_file(self.path(name))));
         let _ = fs::remove_dir_all(self.path("run"));
     }
 
@@ -216,5 +255,15 @@ impl Lab {
             0
         );
         report
+    }
+}
+
+/// A test that fails must not leave its hung job to spoil the next.
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.processes()
+            .into_iter()
+            .filter_map(|pid| Pid::from_raw(pid as i32))
+            .for_each(|pid| _ = kill_process(pid, Signal::KILL));
     }
 }

@@ -182,6 +182,12 @@ impl<'a> Blame<'a> {
         thread.times.held += held_in_focus;
     }
 
+    /// A thread spent so long in calls that have no rows of their own.
+    pub fn add_summed(&mut self, id: ThreadId, ns: f64) {
+        let times = &mut self.threads[id as usize].times;
+        (times.compute, times.moving) = (times.compute - ns, times.moving + ns);
+    }
+
     /// A thread arrives where `waiter` is already waiting for it.
     pub fn level_with_waiter(&mut self, id: ThreadId, waiter: ThreadId) {
         let (late, early) = (&self.threads[id as usize], &self.threads[waiter as usize]);

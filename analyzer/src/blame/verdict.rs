@@ -79,10 +79,17 @@ impl Blame<'_> {
                 .processes
                 .clone()
                 .filter(|&process| self.focus.has(process) && has_mpi(process) == any_mpi);
+            // Where no call is seen, neither is who waits for whom. The rank that lost most is taken to hold up the rest.
+            let is_blind = launch.processes.clone().all(|process| self.job[process].untraceable.is_some());
+            let lost = members
+                .clone()
+                .filter(|_| is_blind)
+                .map(|process| self.threads[leads[process as usize] as usize].position.ahead)
+                .reduce(PerCause::max);
             let last = members
                 .map(ending)
                 .reduce(|a, b| (a.0.start.min(b.0.start)..a.0.end.max(b.0.end), a.1.max(b.1), a.2.max(b.2)));
-            last.map(|(span, end, shifted)| (span, PerCause::splat(end as f64) - shifted))
+            last.map(|(span, end, shifted)| (span, lost.unwrap_or(PerCause::splat(end as f64) - shifted)))
         });
         let (mut earlier, mut stage, mut stage_end) = (PerCause::default(), PerCause::default(), i64::MIN);
         for (span, gain) in launches.sorted_by_key(|(span, _)| span.start) {

@@ -125,13 +125,21 @@ impl Case<'_> {
 
 /// As `Ranks 4-7 on n12`.
 pub fn who(job: &Job, processes: &[ProcessId]) -> String {
-    let who = match processes.iter().filter_map(|&process| job[process].rank).collect_vec() {
+    format!(
+        "{} on {}",
+        words::capitalised(&whom(job, processes)),
+        words::some_of(&job.host_names(processes.iter().copied()))
+    )
+}
+
+/// As `ranks 4-7`.
+pub fn whom(job: &Job, processes: &[ProcessId]) -> String {
+    match processes.iter().filter_map(|&process| job[process].rank).collect_vec() {
         ranks if ranks.is_empty() => {
             words::numbered("PID", processes.iter().map(|&process| job[process].pid))
         }
         ranks => words::ranks(ranks),
-    };
-    format!("{} on {}", words::capitalised(&who), words::some_of(&job.host_names(processes.iter().copied())))
+    }
 }
 
 pub fn among(column: &str, numbers: &[i32]) -> String {

@@ -20,7 +20,7 @@ mod slow_host;
 mod unexpected_messages;
 mod unexplained;
 
-pub use case::{Case, who};
+pub use case::{Case, among, who, whom};
 pub use slow_host::slowness;
 
 use crate::blame::Verdict;

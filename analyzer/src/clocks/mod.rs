@@ -23,8 +23,10 @@ pub fn pieces(archive: &Archive, job: &mut Job) -> Vec<ClockPiece> {
         return Vec::new();
     }
     let saved = layout::file(&archive.path, ClockPiece::TABLE, &format!("{:016x}", archive.fingerprint()));
-    let read =
-        || files::verify(&saved).and_then(|()| files::read_rows(&saved)?.collect::<anyhow::Result<Vec<_>>>());
+    let read = || {
+        anyhow::ensure!(archive.is_fresh(&saved));
+        files::verify(&saved).and_then(|()| files::read_rows(&saved)?.collect::<anyhow::Result<Vec<_>>>())
+    };
     read().map(|batches| batches.concat()).unwrap_or_else(|_| {
         let pieces = estimate(archive, job);
         // Saving is only to spare the next reader the work.

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use std::ops::Range;
 use tracecap_schemas::clocks::HostClock;
 use tracecap_schemas::tables::{ClockPiece, Host, Process, Run};
-use tracecap_schemas::{Archive, Text};
+use tracecap_schemas::{Archive, Text, ranges};
 
 /// An index into [`Job::processes`].
 pub type ProcessId = u32;
@@ -41,6 +41,9 @@ pub struct Job {
     pub clock_pieces: Vec<ClockPiece>,
     clocks: Vec<HostClock>,
     host_of: Vec<usize>,
+    /// For each of `clock_hosts` whose agent has not finished.
+    last_heard_ns: Vec<Option<i64>>,
+    has_mpi: bool,
     pub start_ns: i64,
     pub wall_ns: i64,
     ids: HashMap<i64, ProcessId>,
@@ -54,7 +57,7 @@ const MAX_WORLD: i32 = 1 << 24;
 
 impl Job {
     pub fn load(archive: &Archive) -> Self {
-        let hosts = archive.rows::<Host>();
+        let hosts = archive.hosts().to_vec();
         let mut processes = archive.rows::<Process>();
         // A rank's helpers share its launch and its rank, and are no part of its world.
         let world = |process: &Process| (process.launch.clone(), process.mpi_library.is_some());
@@ -75,9 +78,17 @@ impl Job {
         let clock_hosts: Vec<_> = names.sorted_by_key(|name| (*name != run.host, name.clone())).collect();
         let host_ids: HashMap<_, _> = clock_hosts.iter().zip(0..).collect();
         let host_of = processes.iter().map(|row| host_ids[&row.host]).collect();
+        let unfinished = hosts
+            .iter()
+            .filter(|host| !host.finished)
+            .map(|host| (&host.host, host.end_ns))
+            .into_grouping_map()
+            .max();
+        let last_heard_ns = clock_hosts.iter().map(|host| unfinished.get(host).copied()).collect();
         let ids = processes.iter().zip(0..).map(|(row, id)| (row.process, id)).collect();
         let (clock_pieces, clocks, start_ns, wall_ns) = Default::default();
         let mut job = Self {
+            has_mpi: processes.iter().any(|row| row.mpi_library.is_some()),
             run,
             hosts,
             processes,
@@ -87,6 +98,7 @@ impl Job {
             clock_pieces,
             clocks,
             host_of,
+            last_heard_ns,
             start_ns,
             wall_ns,
             ids,
@@ -111,7 +123,7 @@ impl Job {
         let ends = processes
             .iter()
             .map(|row| (&row.host, row.end_ns))
-            .chain([(&run.host, run.end_ns)])
+            .chain([(&run.host, run.end_ns.map(|ns| ns.min(run.capture_end_ns.unwrap_or(ns))))])
             .chain(last_heard);
         let end = ends.filter_map(|(host, ns)| Some(correct(host, ns?))).max();
         self.wall_ns = end.unwrap_or(self.start_ns).saturating_sub(self.start_ns).clamp(1, MAX_NS);
@@ -150,7 +162,14 @@ impl Job {
     /// When a process was first and last seen.
     pub fn span(&self, process: ProcessId) -> Range<i64> {
         let row = &self[process];
-        self.time(process, row.start_ns)..row.end_ns.map_or(self.wall_ns, |ns| self.time(process, ns))
+        let end_ns = row.end_ns.or(self.last_heard_ns[self.host_id(process)]);
+        self.time(process, row.start_ns)..end_ns.map_or(self.wall_ns, |ns| self.time(process, ns))
+    }
+
+    /// A time on the host where `run` ran.
+    pub fn run_time(&self, ns: i64) -> i64 {
+        let clock = self.clocks.first().filter(|_| self.clock_hosts[0] == self.run.host);
+        clock.map_or(ns, |clock| clock.correct(ns)).saturating_sub(self.start_ns).clamp(-MAX_NS, MAX_NS)
     }
 
     pub fn host(&self, name: &str) -> Option<&Host> {
@@ -159,6 +178,21 @@ impl Job {
 
     pub fn host_names(&self, processes: impl IntoIterator<Item = ProcessId>) -> Vec<Text> {
         processes.into_iter().map(|process| self[process].host.clone()).sorted().dedup().collect()
+    }
+
+    /// As `0-7`, or as `pid 4410` where they have no ranks.
+    pub fn list(&self, processes: &[ProcessId]) -> String {
+        match ranges::format(processes.iter().filter_map(|&process| self[process].rank)) {
+            none if none.is_empty() => {
+                format!("pid {}", ranges::format(processes.iter().map(|&process| self[process].pid)))
+            }
+            ranks => ranks,
+        }
+    }
+
+    /// Whether a process is one of the job's ranks, and not a helper beside them.
+    pub fn is_member(&self, process: ProcessId) -> bool {
+        self[process].mpi_library.is_some() || self[process].untraceable.is_some() || !self.has_mpi
     }
 
     pub fn process_ids(&self) -> Range<ProcessId> {

@@ -51,11 +51,13 @@ impl<'a> Feed<'a> {
         archive.files(MPI_CALLS).iter().for_each(|file| add(file, true));
         let damage = archive.damage().into_iter().map(|damage| damage.file);
         damage.filter(|file| layout::segment_of(file).is_some()).for_each(|file| add(&file, false));
-        let source = |(part, files): (_, BTreeMap<_, _>)| Source {
-            part,
-            files: files.into_values().collect(),
-            reading: None,
-            read_until: i64::MIN,
+        let source = |(part, segments): (_, BTreeMap<(u32, bool), _>)| {
+            let (mut files, mut next) = (VecDeque::new(), 0);
+            for ((segment, _), file) in segments {
+                files.extend((segment > next).then_some(None).into_iter().chain([file]));
+                next = segment.saturating_add(1);
+            }
+            Source { part, files, reading: None, read_until: i64::MIN }
         };
         let sources: Vec<_> = parts.into_iter().map(source).collect();
         Self {

@@ -1,5 +1,6 @@
 //! Collective operations in progress: who has entered, and whom each member has to wait for.
 
+use super::remains::Arguments;
 use super::step::{Occasion, ThreadId};
 use crate::blame::{Need, Needs, PerCause, Position, WaitKind};
 use crate::sites::SiteId;
@@ -20,6 +21,8 @@ pub struct Member {
 pub struct Gathering {
     pub occasion: Occasion,
     pub pattern: Pattern,
+    /// What the first member passed, which the others must agree with.
+    pub agreed: Option<Arguments>,
     /// How many members are traced, have entered, and have left.
     expected: u32,
     pub entered: u32,
@@ -118,6 +121,7 @@ impl Gatherings {
             self.all.insert(Gathering {
                 occasion,
                 pattern,
+                agreed: None,
                 expected,
                 entered: 0,
                 left: 0,

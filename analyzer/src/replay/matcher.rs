@@ -2,6 +2,7 @@
 
 use super::gatherings::{Gatherings, Member};
 use super::messages::{End, Messages, RECEIVE, SEND};
+use super::remains::{Arguments, Mismatch};
 use super::rows::Rows;
 use super::step::{Channel, Intent, Occasion, Op, Step, ThreadId, Ticket, TicketId};
 use super::trust::Trust;
@@ -18,6 +19,24 @@ pub struct Matcher<'a> {
     pub gatherings: Gatherings,
     /// For each process: how many messages have come before their receive, and who sent the last.
     pub early: Vec<(u32, i32)>,
+    pub mismatches: Vec<Mismatch>,
+}
+
+/// Whether two members may make these calls as one collective.
+fn agree(a: &Arguments, b: &Arguments, is_inter: bool, sites: &Sites) -> bool {
+    let Some((function, other)) = sites[a.site].function.zip(sites[b.site].function) else { return true };
+    let differ = |a: Option<i64>, b: Option<i64>| a.zip(b).is_some_and(|(a, b)| a != b);
+    match function.action() {
+        // Libraries let the ranks read or write a file in different ways.
+        Action::Collective(Pattern::Loose, _) if function.action() == other.action() => true,
+        _ if !function.is_like(other) => false,
+        Action::Collective(Pattern::Neighbours, _) => true,
+        _ => {
+            is_inter
+                || !differ(a.root.map(i64::from), b.root.map(i64::from))
+                    && (function.is_varying() || !differ(a.bytes, b.bytes))
+        }
+    }
 }
 
 fn side(intent: &Intent) -> usize {
@@ -173,6 +192,15 @@ impl Matcher<'_> {
         };
         let id = self.gatherings.find_or_start(occasion, pattern, expected);
         let gathering = &mut self.gatherings.all[id as usize];
+        let arguments = Arguments { process: ticket.process, site: ticket.site, root, bytes: ticket.bytes };
+        let first = *gathering.agreed.get_or_insert(arguments);
+        let is_same = (first.site, first.root, first.bytes) == (ticket.site, root, ticket.bytes);
+        if !is_same && !agree(&first, &arguments, groups[occasion.group].is_inter(), sites) {
+            match self.mismatches.iter_mut().find(|known| known.occasion.group == occasion.group) {
+                Some(known) => known.others.extend((known.occasion == occasion).then_some(arguments)),
+                None => self.mismatches.push(Mismatch { occasion, at: now, first, others: vec![arguments] }),
+            }
+        }
         if let Some((peer, since)) = gathering.yardstick() {
             self.blame.level(thread, peer, (now - since) as f64);
         }

@@ -8,6 +8,7 @@ mod feed;
 mod gatherings;
 mod matcher;
 mod messages;
+pub mod remains;
 mod requests;
 mod rows;
 mod script;
@@ -15,7 +16,7 @@ mod step;
 mod trust;
 
 pub use rows::Totals;
-pub use step::{Phase, Step, ThreadId};
+pub use step::{Channel, Intent, Occasion, Phase, Step, ThreadId, Ticket};
 
 use crate::blame::{Blame, Verdict};
 use crate::derived::Sinks;
@@ -23,7 +24,10 @@ use crate::job::{Groups, Job, ProcessId};
 use crate::scope::Focus;
 use crate::sites::Sites;
 use feed::{Fed, Feed};
+use itertools::Itertools;
 use matcher::Matcher;
+use messages::{RECEIVE, SEND};
+use remains::{Remains, Unreceived};
 use rows::Rows;
 use script::Script;
 use std::cmp::Reverse;
@@ -41,6 +45,9 @@ pub struct Replayed {
     pub stray_calls: i64,
     /// Processes with calls that could not be matched, since earlier ones are missing.
     pub distrusted: Vec<ProcessId>,
+    /// From when calls were only summed, for lack of room.
+    pub summed_from: Option<i64>,
+    pub remains: Remains,
 }
 
 /// A thread's next event. At equal times, entries come first.
@@ -52,7 +59,8 @@ struct Event {
 }
 
 pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Replayed {
-    let groups = &Groups::load(archive, job);
+    let all_groups = Groups::load(archive, job);
+    let groups = &all_groups;
     let (mut feed, mut script) = (Feed::new(archive, job), Script::new(job, groups, focus));
     let mut matcher = Matcher {
         blame: Blame::new(archive, job, focus),
@@ -61,8 +69,9 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         messages: Default::default(),
         gatherings: Default::default(),
         early: vec![(0, 0); job.processes.len()],
+        mismatches: Vec::new(),
     };
-    let mut events = BinaryHeap::new();
+    let (mut events, mut summed_from) = (BinaryHeap::new(), None);
     loop {
         let due = feed.due();
         if due.is_none() {
@@ -74,16 +83,47 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         }
         play(&mut events, due.unwrap_or(i64::MAX), &mut script, &mut matcher);
         match feed.next() {
-            Some(Fed::Window(window)) => script.add(&window, &mut matcher.blame),
+            Some(Fed::Window(window)) => {
+                script.add(&window, &mut matcher.blame);
+                for (process, from) in script.summed.drain(..) {
+                    matcher.trust.lose(process, from);
+                    summed_from = Some(from.min(summed_from.unwrap_or(from)));
+                }
+            }
             Some(Fed::Hole { part, after }) => matcher.trust.lose_part(job, &part, after),
             None if due.is_none() => break,
             None => {}
         }
     }
 
-    let Matcher { blame, trust, mut rows, messages, gatherings, .. } = matcher;
+    let Matcher { blame, trust, mut rows, messages, gatherings, mismatches, .. } = matcher;
     messages.leftovers().for_each(|message| rows.message(message, &script.sites));
     gatherings.all.iter().for_each(|(id, gathering)| rows.collective(id as u32, gathering, &script.sites));
+    let is_matched = |ticket: &Ticket| match (ticket.link, ticket.intent) {
+        (None, _) | (_, Intent::Join { .. }) => false,
+        (Some(link), _) => messages[link].ends.iter().all(Option::is_some),
+    };
+    let tickets = script.tickets.iter().filter(|(_, ticket)| !ticket.cancelled);
+    let unreceived = messages
+        .leftovers()
+        .filter(|message| message.ends[RECEIVE].is_none())
+        .unique_by(|message| message.channel);
+    let unreceived = unreceived.filter_map(|message| {
+        message.ends[SEND].as_ref().map(|end| Unreceived {
+            channel: message.channel,
+            sender: end.process,
+            site: end.site,
+        })
+    });
+    let remains = Remains {
+        trails: script.queues.into_iter().map(|queue| queue.trail).collect(),
+        tickets: tickets.map(|(id, ticket)| (id as u32, (*ticket, is_matched(ticket)))).collect(),
+        unreceived: unreceived.collect(),
+        communicators: script.requests.iter().map(|requests| requests.communicators).collect(),
+        joined: script.requests.into_iter().map(|requests| requests.collectives).collect(),
+        mismatches,
+        groups: Groups::default(),
+    };
     Replayed {
         verdict: blame.finish(),
         sites: script.sites,
@@ -91,6 +131,8 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         calls: script.calls,
         stray_calls: script.strays,
         distrusted: trust.distrusted(),
+        summed_from,
+        remains: Remains { groups: all_groups, ..remains },
     }
 }
 

@@ -22,7 +22,9 @@ pub struct Requests {
     persistent: HashMap<i64, Ticket>,
     /// Messages that a probe has seen, and no receive has taken yet.
     probed: HashMap<Channel, TicketId>,
-    collectives: HashMap<GroupId, u64>,
+    pub collectives: HashMap<GroupId, u64>,
+    /// How many communicators, windows and files it has made and not freed.
+    pub communicators: i64,
 }
 
 /// One call of one process, as it is turned into ops.
@@ -36,7 +38,24 @@ pub struct Lowering<'a> {
     pub ops: SmallVec<[Op; 2]>,
 }
 
+impl Requests {
+    /// After calls that are missing, the handles that were in use may mean anything.
+    pub fn forget(&mut self, tickets: &mut Slab<Ticket>) {
+        let sharing = self.sharing.drain().flat_map(|(_, held)| held);
+        let held = self.active.drain().map(|(_, held)| held).chain(sharing).flatten().flatten();
+        held.chain(self.probed.drain().map(|(_, id)| id))
+            .for_each(|id| tickets[id as usize].cancelled = true);
+    }
+}
+
 impl Channel {
+    /// Whether a receive on this channel takes a message on that one.
+    pub fn takes(&self, sent: &Self) -> bool {
+        (self.group, self.destination) == (sent.group, sent.destination)
+            && [ANY, sent.source].contains(&self.source)
+            && [ANY, sent.tag].contains(&self.tag)
+    }
+
     pub fn has_wildcard(&self) -> bool {
         self.source == ANY || self.tag == ANY
     }
@@ -54,6 +73,15 @@ impl Lowering<'_> {
         };
         let receiving = || channel(call.peer, Some(rank), call.tag);
         match (function.action(), call.outcome) {
+            (Action::Create(..), Outcome::Done) => self.requests.communicators += 1,
+            (Action::Free, Outcome::Done) => self.requests.communicators -= 1,
+            _ => {}
+        }
+        match (function.action(), call.outcome) {
+            (Action::Complete(_), Outcome::Unfinished) => {
+                let held = parts.filter_map(|part| self.requests.active.get(&part.request?));
+                self.ops.extend(held.flatten().flatten().copied().map(Op::Await));
+            }
             (Action::Complete(_), Outcome::Failed) => parts.for_each(|part| self.end(&part, Op::Abandon)),
             (_, Outcome::Failed | Outcome::Empty) => {}
             (Action::Send, _) => self.begin(function, call, [sending(false), None]),
@@ -92,7 +120,11 @@ impl Lowering<'_> {
                 self.begin(function, call, [join, None]);
             }
             (Action::Finalize, _) => {
-                let join = group.map(|group| self.join(group, None));
+                let sequence = |group| self.requests.collectives.get(&group).copied().unwrap_or(0);
+                let join = group.map(|group| Intent::Join {
+                    occasion: Occasion { group, sequence: sequence(group), start: u32::MAX },
+                    root: None,
+                });
                 self.begin(function, call, [join, None]);
             }
             (Action::Free, _) => drop(group.map(|group| self.requests.collectives.remove(&group))),
@@ -161,7 +193,7 @@ impl Lowering<'_> {
     fn start(&mut self, handle: i64) {
         let Some(template) = self.requests.persistent.get_mut(&handle) else { return };
         if let Intent::Join { occasion, .. } = &mut template.intent {
-            occasion.start += 1;
+            occasion.start = occasion.start.wrapping_add(1);
         }
         let ticket = *template;
         let ticket = self.open(ticket);

@@ -61,9 +61,7 @@ impl Rows<'_> {
         let Some(last) = &gathering.last else { return };
         if let Some(evidence) = &mut self.sinks.evidence {
             // With a count for each member, some pairs may have nothing for each other and never meet.
-            let is_sparse = sites[last.site].function.is_some_and(|function| {
-                ["counts", "counts2"].iter().any(|name| function.argument(name).is_some())
-            });
+            let is_sparse = sites[last.site].function.is_some_and(|function| function.is_varying());
             evidence.end_collective(id, if is_sparse { Pattern::Loose } else { gathering.pattern });
         }
         let group = &self.groups[gathering.occasion.group];

@@ -1,5 +1,6 @@
 //! Turns windows of calls into each thread's queue of steps.
 
+use super::remains::Trail;
 use super::requests::{Lowering, Requests};
 use super::step::{Phase, Step, ThreadId, Ticket};
 use crate::blame::Blame;
@@ -9,7 +10,7 @@ use crate::sites::{SiteId, Sites};
 use crate::words::size_index;
 use slab::Slab;
 use std::collections::VecDeque;
-use tracecap_schemas::calls::{Outcome, Window};
+use tracecap_schemas::calls::{Call, Outcome, Window};
 use tracecap_wire::{Action, Form, Function};
 
 /// Polls that are no further apart than this, not counting time off the CPU, are one wait.
@@ -21,13 +22,14 @@ pub struct Queue {
     /// Polls that found nothing, held back in case the next call ends their wait.
     polling: Option<Step>,
     end: i64,
+    pub trail: Trail,
 }
 
 pub struct Script<'a> {
     job: &'a Job,
     groups: &'a Groups,
     focus: &'a Focus,
-    requests: Vec<Requests>,
+    pub requests: Vec<Requests>,
     pub queues: Vec<Queue>,
     pub tickets: Slab<Ticket>,
     pub sites: Sites,
@@ -36,6 +38,8 @@ pub struct Script<'a> {
     /// All calls, and those of processes that have no row.
     pub calls: i64,
     pub strays: i64,
+    /// Each process whose calls were only summed from some time on, with that time.
+    pub summed: Vec<(ProcessId, i64)>,
 }
 
 /// Whether a run of polls can be the start of this call's wait.
@@ -60,6 +64,7 @@ impl<'a> Script<'a> {
             woken,
             calls: 0,
             strays: 0,
+            summed: Vec::new(),
         }
     }
 
@@ -81,10 +86,10 @@ impl<'a> Script<'a> {
             }
             let mut current = None;
             for &row in &*rows {
-                let (call, tid) = (window.call(row), window.thread(row).1);
+                let (mut call, tid) = (window.call(row), window.thread(row).1);
                 let thread = match current {
                     Some((known_tid, thread)) if known_tid == tid => thread,
-                    _ => current.insert((tid, blame.thread(process, tid))).1,
+                    _ => current.insert((tid, self.thread(process, tid, blame))).1,
                 };
                 let site = match known[call.call_site] {
                     Some((function, site)) if function == call.function => site,
@@ -93,21 +98,57 @@ impl<'a> Script<'a> {
                         known[call.call_site].insert((call.function, site)).1
                     }
                 };
+                match call.outcome {
+                    Outcome::Summed => {
+                        self.add_summed(process, thread, site, &call, blame);
+                        continue;
+                    }
+                    Outcome::Unfinished if self.sites[site].function.is_some_and(Function::polls) => {
+                        call.outcome = Outcome::Empty
+                    }
+                    _ => {}
+                }
                 let step = self.step(process, site, &call, window, row);
-                self.push(thread, step, call.outcome, blame);
+                self.push(thread, step, &call, blame);
             }
         }
     }
 
-    #[inline]
-    fn step(
+    fn thread(&mut self, process: ProcessId, tid: i32, blame: &mut Blame) -> ThreadId {
+        let thread = blame.thread(process, tid);
+        if self.queues.len() <= thread as usize {
+            self.queues.push(Queue {
+                end: i64::MIN,
+                trail: Trail { process, tid, ..Trail::default() },
+                ..Queue::default()
+            });
+        }
+        thread
+    }
+
+    #[cold]
+    fn add_summed(
         &mut self,
         process: ProcessId,
+        thread: ThreadId,
         site: SiteId,
-        call: &tracecap_schemas::calls::Call,
-        window: &Window,
-        row: usize,
-    ) -> Step {
+        call: &Call,
+        blame: &mut Blame,
+    ) {
+        self.summed.push((process, self.job.time(process, call.start_ns)));
+        self.requests[process as usize].forget(&mut self.tickets);
+        // When they were made is no longer known.
+        if self.focus.has(process) && self.focus.length() >= self.job.wall_ns as f64 {
+            let (totals, ns) =
+                (&mut self.sites.all[site as usize], call.end_ns.saturating_sub(call.start_ns) as f64);
+            (totals.calls, totals.time_ns) = (totals.calls + i64::from(call.calls), totals.time_ns + ns);
+            self.calls += i64::from(call.calls);
+            blame.add_summed(thread, ns);
+        }
+    }
+
+    #[inline]
+    fn step(&mut self, process: ProcessId, site: SiteId, call: &Call, window: &Window, row: usize) -> Step {
         let (start, end) = (self.job.time(process, call.start_ns), self.job.time(process, call.end_ns));
         let totals = &mut self.sites.all[site as usize];
         if self.focus.has(process) && (!self.focus.is_narrowed || self.focus.span.contains(&start)) {
@@ -118,6 +159,9 @@ impl<'a> Script<'a> {
             let ns = self.focus.overlap(start, end);
             totals.time_ns += ns;
             call.bytes.into_iter().for_each(|bytes| totals.by_size[size_index(bytes)] += ns);
+        }
+        if call.outcome == Outcome::Done {
+            totals.largest_done = totals.largest_done.max(call.bytes);
         }
         let mut ops = Default::default();
         if let Some((function, rank)) = totals.function.zip(self.job[process].rank) {
@@ -144,27 +188,28 @@ impl<'a> Script<'a> {
     }
 
     #[inline]
-    fn push(&mut self, thread: ThreadId, mut step: Step, outcome: Outcome, blame: &Blame) {
-        if self.queues.len() <= thread as usize {
-            self.queues.resize_with(thread as usize + 1, || Queue { end: i64::MIN, ..Default::default() });
-        }
+    fn push(&mut self, thread: ThreadId, mut step: Step, call: &Call, blame: &Blame) {
         let queue = &mut self.queues[thread as usize];
         let was_empty = queue.steps.is_empty();
         step.start = step.start.max(queue.end);
         step.end = step.end.max(step.start);
         queue.end = step.end;
-        if let Some(polls) = queue.polling.take() {
+        let worked_ns = queue.polling.as_ref().map_or(0, |polls| {
             let gap = step.start - polls.end;
             // Going to sleep and waking take time of their own.
             let is_idle =
                 gap <= POLL_GAP_NS || gap - blame.off_cpu_ns(thread, polls.end..step.start) <= gap / 4;
-            if is_idle && self.sites[step.site].function.is_some_and(ends_polling) {
+            if is_idle { 0 } else { gap }
+        });
+        queue.trail.add(&step, call, worked_ns);
+        if let Some(polls) = queue.polling.take() {
+            if worked_ns == 0 && self.sites[step.site].function.is_some_and(ends_polling) {
                 (step.start, step.polled) = (polls.start, true);
             } else {
                 queue.steps.push_back(polls);
             }
         }
-        if outcome == Outcome::Empty {
+        if call.outcome == Outcome::Empty {
             queue.polling = Some(step);
         } else {
             queue.steps.push_back(step);

@@ -22,7 +22,7 @@ pub struct Channel {
 pub struct Occasion {
     pub group: GroupId,
     pub sequence: u64,
-    /// For a persistent collective, how often it has been started.
+    /// For a persistent collective, how often it has been started. `MPI_Finalize` has the largest number, and so meets no other.
     pub start: u32,
 }
 

@@ -28,6 +28,11 @@ impl Trust {
         self.groups.clear();
     }
 
+    pub fn lose(&mut self, process: ProcessId, after: i64) {
+        self.until[process as usize] = after.min(self.until[process as usize]);
+        self.groups.clear();
+    }
+
     #[inline]
     pub fn holds(&self, process: ProcessId, at: i64) -> bool {
         at < self.until[process as usize]

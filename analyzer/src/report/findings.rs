@@ -6,6 +6,8 @@ use crate::checks::{CHECKS, Problem};
 use crate::job::Job;
 use crate::replay::Replayed;
 use crate::scope::Focus;
+use crate::status::Scene;
+use crate::status::stops::{self, Stop};
 use itertools::Itertools;
 use std::ops::Range;
 use tracecap_schemas::tables::Finding;
@@ -15,6 +17,8 @@ const LISTED_SHARE: f64 = 0.02;
 const LISTED_NS: f64 = 5e9;
 /// A process is named in a finding if it has at least this share of the worst one's part in it.
 const NAMED_SHARE: f64 = 0.2;
+/// The failures that explain a transfer that never ends.
+const FATAL_BELOW_MPI: [&str; 2] = ["connection-failure", "rdma-retry"];
 const TIMELINE_PARTS: usize = 20;
 
 #[derive(Default)]
@@ -25,7 +29,7 @@ pub struct Judgement {
     pub remarks: Vec<String>,
 }
 
-pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed) -> Judgement {
+pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed, scene: &Scene) -> Judgement {
     let (Replayed { verdict, sites, .. }, mut judged) = (replayed, Judgement::default());
     let mut explained_ns = 0.0;
     for check in CHECKS {
@@ -63,8 +67,42 @@ pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed) -> Judgement {
             judged.remarks.extend((cause.remark)(job));
         }
     }
-    judged.findings.sort_by(|a, b| b.lost_s.total_cmp(&a.lost_s).then_with(|| a.summary.cmp(&b.summary)));
+    for stop in stops::examine(scene).into_iter().filter_map(|stop| of_stop(stop, job, focus)) {
+        let is_below = |finding: &&mut Finding| {
+            FATAL_BELOW_MPI.contains(&&*finding.cause)
+                && finding.ranks.iter().any(|rank| stop.ranks.contains(rank))
+        };
+        if &*stop.cause == "stuck-transfer" {
+            judged.findings.iter_mut().filter(is_below).for_each(|finding| finding.stopped_job = true);
+        }
+        judged.findings.push(stop);
+    }
+    judged.findings.sort_by(order);
     judged
+}
+
+/// Whatever stopped the job first, then by cost.
+pub fn order(a: &Finding, b: &Finding) -> std::cmp::Ordering {
+    let first = |finding: &Finding| {
+        (!finding.stopped_job, stops::precedence(&finding.cause).filter(|_| finding.stopped_job))
+    };
+    first(a).cmp(&first(b)).then(b.lost_s.total_cmp(&a.lost_s)).then_with(|| a.summary.cmp(&b.summary))
+}
+
+/// Its cost is all the time from then on. None where it came after the focus.
+fn of_stop(stop: Stop, job: &Job, focus: &Focus) -> Option<Finding> {
+    let (mut buckets, until) = ([0.0; BUCKETS], if stop.stopped_job { job.wall_ns } else { stop.since });
+    spread(&mut buckets, focus, stop.since, until, 1e3);
+    (stop.since <= focus.span.end).then(|| Finding {
+        stopped_job: stop.stopped_job,
+        from_s: stop.since as f64 / 1e9,
+        to_s: until as f64 / 1e9,
+        lost_s: focus.overlap(stop.since, until) / 1e9,
+        wait_s: stop.wait_ns / 1e9,
+        ranks: stop.processes.iter().filter_map(|&process| job[process].rank).sorted().dedup().collect(),
+        hosts: job.host_names(stop.processes),
+        ..finding(stop.cause, stop.description, buckets, focus)
+    })
 }
 
 fn is_listed(lost_ns: f64, focus: &Focus) -> bool {

@@ -2,12 +2,12 @@
 
 use crate::job::Job;
 use crate::replay::Replayed;
-use crate::words::{count, ranks, some_of};
+use crate::words::{count, ranks, seconds, some_of};
 use itertools::Itertools;
 
 /// Why an archive holds no process.
 pub fn why_empty(job: &Job) -> String {
-    match (&job.run.untraceable, job.run.exit_status) {
+    match (job.run.trouble.first().or(job.run.untraceable.as_ref()), job.run.exit_status) {
         (Some(reason), _) => reason.to_string(),
         (_, None) => "the command has made no MPI, RDMA or TCP call so far".into(),
         (_, Some(0)) => {
@@ -18,11 +18,37 @@ pub fn why_empty(job: &Job) -> String {
 }
 
 pub fn not_seen(job: &Job, replayed: &Replayed, traffic: &super::Traffic) -> Vec<String> {
-    let mut gaps = Vec::new();
+    let mut gaps =
+        job.run.trouble.iter().map(|trouble| format!("the rest of the run, as {trouble}")).collect_vec();
+    let watched = job
+        .process_ids()
+        .filter_map(|process| Some((job[process].untraceable.clone()?, process)))
+        .into_group_map();
+    for (why, processes) in watched.into_iter().sorted() {
+        gaps.push(format!("the calls of {}: the program {why}", crate::causes::whom(job, &processes)));
+    }
+    if let Some(from) = replayed.summed_from {
+        gaps.push(format!("single calls from {} until the newest: past --max-size, only their totals and the longest were kept", seconds(from as f64)));
+    }
+    if let Some(host) =
+        job.hosts.iter().filter(|host| host.thinned_ns.is_some()).min_by_key(|host| host.thinned_ns)
+    {
+        let from = seconds(job.run_time(host.thinned_ns.unwrap_or(0)) as f64);
+        gaps.push(format!("samples, short spells off the CPU and perhaps transport events from {from} on, to stay within --max-size"));
+    }
     let ranks_of =
         |processes: &mut dyn Iterator<Item = u32>| ranks(processes.filter_map(|process| job[process].rank));
     for launch in job.launches.iter().filter(|launch| launch.untraced_ranks().next().is_some()) {
-        gaps.push(format!("{}: not traced, so nothing is blamed there", ranks(launch.untraced_ranks())));
+        let is_static = job[launch.processes.start].untraceable.is_some();
+        let hint = if is_static {
+            " (on other hosts, such a program takes `mpirun tracecap run -- ./app`)"
+        } else {
+            ""
+        };
+        gaps.push(format!(
+            "{}: not traced, so nothing is blamed there{hint}",
+            ranks(launch.untraced_ranks())
+        ));
     }
     for library in
         job.processes.iter().filter(|row| !row.mpi_known).filter_map(|row| row.mpi_library.as_ref()).unique()

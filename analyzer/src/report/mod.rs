@@ -13,6 +13,7 @@ pub use traffic::{Carrier, Traffic};
 use crate::job::Job;
 use crate::replay::Replayed;
 use crate::scope::Focus;
+use crate::status::Scene;
 use findings::Judgement;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -91,16 +92,28 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(archive: &Archive, job: &Job, focus: &Focus, replayed: &Replayed) -> Self {
-        let Judgement { findings, mut ruled_out, mut remarks } = findings::judge(job, focus, replayed);
+    pub(crate) fn new(
+        archive: &Archive,
+        job: &Job,
+        focus: &Focus,
+        replayed: &Replayed,
+        scene: &Scene,
+    ) -> Self {
+        let Judgement { findings, mut ruled_out, mut remarks } = findings::judge(job, focus, replayed, scene);
         remarks.extend(crate::setup::odd_hosts(job));
         let network = Traffic::new(job);
-        let (not_seen, damage) = (gaps::not_seen(job, replayed, &network), archive.damage());
+        let (mut not_seen, damage) = (gaps::not_seen(job, replayed, &network), archive.damage());
+        not_seen.extend(scene.gaps());
         let pieces = &job.clock_pieces;
         let is_whole = damage.is_empty()
             && replayed.distrusted.is_empty()
             && job.launches.iter().all(|launch| launch.untraced_ranks().next().is_none())
-            && job.processes.iter().all(|row| row.mpi_known || row.mpi_library.is_none());
+            && (archive.live || job.hosts.iter().all(|host| host.finished))
+            && job.hosts.iter().all(|host| host.thinned_ns.is_none())
+            && job
+                .processes
+                .iter()
+                .all(|row| row.untraceable.is_none() && (row.mpi_known || row.mpi_library.is_none()));
         if !is_whole || job.processes.is_empty() {
             ruled_out.clear();
         }
@@ -152,10 +165,11 @@ impl Report {
 
 fn summary(archive: &Archive, job: &Job, replayed: &Replayed) -> Summary {
     // An MPI job's helpers may end as they like.
-    let has_mpi = job.processes.iter().any(|process| process.mpi_library.is_some());
-    let is_clean = job.run.end_ns.is_some()
+    let is_clean = job.run.end_ns.or(job.run.capture_end_ns).is_some()
         && job.hosts.iter().all(|host| host.finished)
-        && job.processes.iter().all(|process| process.clean_exit || has_mpi && process.mpi_library.is_none());
+        && job
+            .process_ids()
+            .all(|process| job[process].clean_exit || job[process].outlived || !job.is_member(process));
     let ranks = job.processes.iter().filter_map(|row| Some((&row.launch, row.rank?)));
     Summary {
         name: archive.name.clone(),

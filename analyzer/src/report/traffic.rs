@@ -55,7 +55,7 @@ fn carrier(transport: &str, library: &Option<Text>, device: Option<Text>) -> Car
 }
 
 impl Traffic {
-    pub(super) fn new(job: &Job) -> Self {
+    pub(crate) fn new(job: &Job) -> Self {
         let Transport { network, devices, registrations, joins, .. } = &job.transport;
         let joins = joins.iter().filter(|row| row.join_ns.is_some() || row.attached_ns.is_some());
         let registered =

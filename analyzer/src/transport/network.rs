@@ -105,6 +105,11 @@ impl Network {
             .filter_map(move |end| {
                 let (process, address) =
                     (job.id(end.process)?, end.remote_address.as_deref().unwrap_or_default());
+                // Its end may only have been left out.
+                let is_thinned = || job.host(&end.host).is_some_and(|host| host.thinned_ns.is_some());
+                if end.error.is_none() && is_thinned() {
+                    return None;
+                }
                 let ended =
                     end.ended_ns.or(end.closed_ns).map_or(job.span(process).end, |ns| job.time(process, ns));
                 let span = job.time(process, end.resolving_ns.or(end.requested_ns)?)..ended;

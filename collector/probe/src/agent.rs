@@ -26,14 +26,21 @@ pub fn is_wanted() -> bool {
 
 /// Hands a ring to the agent. False where no agent can be had.
 pub fn offer_ring(ring: BorrowedFd) -> bool {
-    send(Message::Ring, Some(ring))
-        .or_else(|| start().and_then(|()| send(Message::Ring, Some(ring))))
-        .is_some()
+    let offer = || send(&[Message::Ring as u8], Some(ring));
+    SETTINGS.get().is_some_and(|settings| !settings.is_over())
+        && offer().or_else(|| start().and_then(|()| offer())).is_some()
 }
 
 /// Asks the agent to drain the rings now. False where it is gone, or far behind on such requests.
 pub fn wake() -> bool {
-    send(Message::Wake, None).is_some()
+    send(&[Message::Wake as u8], None).is_some()
+}
+
+/// Safe in a signal handler.
+pub fn tell_of_failure(pid: i32, status: i32) {
+    let mut message = [Message::Reaped as u8; 9];
+    message[1..].copy_from_slice([pid.to_ne_bytes(), status.to_ne_bytes()].as_flattened());
+    send(&message, None);
 }
 
 /// A connection to an agent of this user's. It never blocks.
@@ -62,10 +69,9 @@ fn connect() -> Option<OwnedFd> {
     }
 }
 
-fn send(message: Message, attached: Option<BorrowedFd>) -> Option<()> {
+fn send(message: &[u8], attached: Option<BorrowedFd>) -> Option<()> {
     let socket = connect()?;
-    let mut byte = message as u8;
-    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    let mut data = libc::iovec { iov_base: message.as_ptr().cast_mut().cast(), iov_len: message.len() };
     let mut control = [0u64; 3];
     // SAFETY: the header points at locals, and `control` has room for one descriptor.
     unsafe {
@@ -82,7 +88,7 @@ fn send(message: Message, attached: Option<BorrowedFd>) -> Option<()> {
             };
             libc::CMSG_DATA(rights).cast::<i32>().write(attached.as_raw_fd());
         }
-        (libc::sendmsg(socket.as_raw_fd(), &header, libc::MSG_NOSIGNAL) == 1).then_some(())
+        (libc::sendmsg(socket.as_raw_fd(), &header, libc::MSG_NOSIGNAL) > 0).then_some(())
     }
 }
 
@@ -90,7 +96,7 @@ fn send(message: Message, attached: Option<BorrowedFd>) -> Option<()> {
 fn start() -> Option<()> {
     let settings = SETTINGS.get()?;
     let text = |text: OsString| CString::new(text.into_vec()).ok();
-    let words = [&settings.program, &link::START_COMMAND.into(), &settings.socket, &settings.archive];
+    let words = [&settings.program, &link::START_COMMAND.into(), &settings.encode().into()];
     let words: Vec<_> = words.into_iter().cloned().map(text).collect::<Option<_>>()?;
     let variables = env::vars_os().filter(|(name, _)| name != "LD_PRELOAD");
     let variables: Vec<_> =

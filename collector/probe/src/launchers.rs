@@ -1,7 +1,7 @@
 //! The programs that only start a job. The probe records nothing in them.
 
 use std::os::unix::process::CommandExt;
-use tracecap_wire::link::{RELAUNCH_COMMAND, RELAUNCHED_VARIABLE, is_launcher};
+use tracecap_wire::link::{self, RELAUNCH_COMMAND, RELAUNCHED_VARIABLE, is_container_runtime, is_launcher};
 
 const PLUMBING: &[&str] = &[
     "orted",
@@ -47,7 +47,18 @@ pub fn is_rank() -> bool {
             || own_name().is_some_and(|name| name.starts_with("python")))
 }
 
-/// A launcher whose options replace the ranks' environment starts over through tracecap, which adds itself to
+/// Open MPI's daemons got the probe's path through a shell. Their ranks are to get the form for any platform.
+pub fn serve_any_platform() {
+    if own_name().is_some_and(|name| ["orted", "prted"].contains(&name.as_str()))
+        && let Ok(preload) = std::env::var("LD_PRELOAD")
+    {
+        let preload = preload.replace(link::PROBE_FOR_THIS_PLATFORM, link::PROBE_FOR_ANY_PLATFORM);
+        // SAFETY: constructors run before the program has threads.
+        unsafe { std::env::set_var("LD_PRELOAD", preload) };
+    }
+}
+
+/// A container runtime, or a launcher whose options replace the ranks' environment, starts over through tracecap, which adds itself to
 /// them. That reaches launchers in scripts too. If it fails, the launcher goes on as it is.
 pub fn relaunch_if_needed(program: &std::ffi::OsStr) {
     let sets_environment = |word: std::ffi::OsString| {
@@ -56,8 +67,10 @@ pub fn relaunch_if_needed(program: &std::ffi::OsStr) {
             .iter()
             .any(|mark| word.contains(mark))
     };
-    if own_name().is_some_and(|name| is_launcher(&name))
-        && std::env::args_os().skip(1).any(sets_environment)
+    let needs_it = |name: String| {
+        is_container_runtime(&name) || is_launcher(&name) && std::env::args_os().skip(1).any(sets_environment)
+    };
+    if own_name().is_some_and(needs_it)
         && std::env::var(RELAUNCHED_VARIABLE).ok() != Some(std::process::id().to_string())
         && let Ok(launcher) = std::env::current_exe()
     {

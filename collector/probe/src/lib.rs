@@ -39,11 +39,10 @@ static ON_EXIT: extern "C" fn() = thread::process_exits;
 extern "C" fn on_load() {
     keeping_errno(|| {
         loader::hide_absent_exports();
-        // Looking up `close` takes the loader's lock, which the child of a fork may find held for ever.
-        // SAFETY: no descriptor has this number.
-        unsafe { libc::close(-1) };
+        transport::prepare();
         agent::read_environment();
         if let Some(program) = agent::program() {
+            launchers::serve_any_platform();
             launchers::relaunch_if_needed(program);
             if launchers::is_rank() {
                 transport::announce();

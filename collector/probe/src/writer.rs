@@ -11,6 +11,7 @@ use tracecap_wire::ring::{Header, Ring};
 /// The longest that a thread waits for the agent at a time. After that it drops events, without waiting,
 /// until the agent has caught up.
 const PATIENCE: Duration = Duration::from_millis(500);
+const SMALLEST_RING: usize = 1 << 11;
 
 pub struct Writer {
     ring: Ring,
@@ -25,16 +26,17 @@ pub struct Writer {
 unsafe impl Send for Writer {}
 
 impl Writer {
-    /// Maps a ring of `capacity` words and gives it to the agent.
-    pub fn open(capacity: usize, ticks: Ticks, tid: u32) -> Option<Self> {
+    /// Maps a ring of up to so many words and gives it to the agent.
+    pub fn open(words: usize, ticks: Ticks, tid: u32) -> Option<Self> {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: `limit` is writable.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        // Growing a file past `ulimit -f` raises a signal.
+        let mut sizes = (0..).map(|halvings| words >> halvings).take_while(|&words| words >= SMALLEST_RING);
+        let capacity = sizes.find(|&words| Ring::mapped_bytes(words) as u64 <= limit.rlim_cur)?;
         let bytes = Ring::mapped_bytes(capacity);
         // SAFETY: maps a new file of the ring's size; `drop` unmaps it.
         let (writer, file) = unsafe {
-            // Growing a file past `ulimit -f` raises a signal.
-            let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-            if libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) != 0 || limit.rlim_cur < bytes as u64 {
-                return None;
-            }
             let file = libc::memfd_create(c"tracecap".as_ptr(), libc::MFD_CLOEXEC);
             let file = (file >= 0).then(|| OwnedFd::from_raw_fd(file))?;
             if libc::ftruncate(file.as_raw_fd(), bytes as _) != 0 {
@@ -134,6 +136,8 @@ impl Writer {
                 while !done() && start.elapsed() < PATIENCE {
                     std::thread::sleep(Duration::from_micros(20));
                 }
+            } else if std::io::Error::last_os_error().raw_os_error() == Some(libc::EMFILE) {
+                self.header().out_of_descriptors.store(1, Relaxed);
             }
             self.header().waited_ns.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
             done()

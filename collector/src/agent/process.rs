@@ -2,123 +2,23 @@
 
 use super::clock::Clock;
 use super::code::{self, AddressSpace, Stack};
-use super::communicators::{self, Communicators, Lists};
+use super::communicators::Communicators;
+use super::context::{Context, Shared, State};
+use super::fate::Fate;
 use super::mapping::Mapping;
 use super::output::Batch;
-use super::scheduler::{Identity, Scheduler};
-use super::setup;
+use super::scheduler::Identity;
+use super::snapshot::Snapshot;
 use super::stream::Stream;
-use super::transport::{Seen, Transport};
-use foldhash::HashMap;
+use super::transport::Transport;
+use super::{setup, shortages};
 use std::sync::atomic::Ordering::*;
-use tracecap_schemas::tables::{Counter, Host, Process};
-use tracecap_schemas::{Text, calls};
-use tracecap_wire::Function;
-use tracecap_wire::record::{self, Communicator, Lapse, SourceLine, World};
+use tracecap_schemas::calls::{self, Lone};
+use tracecap_schemas::tables::{self, Counter, Process};
 use tracecap_wire::ring::Header;
-use tracecap_wire::transport::What;
 
-/// What the host's processes share.
-pub struct Shared {
-    pub row: Host,
-    pub clock: Clock,
-    pub batch: Batch,
-    pub scheduler: Scheduler,
-    pub function_names: HashMap<Function, Text>,
-    pub code: code::Catalogue,
-    pub communicators: communicators::Catalogue,
-}
-
-/// What a process's threads share.
-pub struct State {
-    pub row: Process,
-    pub communicators: Communicators,
-    pub finalized: bool,
-    transport: Transport,
-    proc: procfs::process::Process,
-    addresses: AddressSpace,
-}
-
-/// What a record may bear on, beyond its own thread.
-pub struct Context<'a> {
-    pub process: &'a mut State,
-    pub host: &'a mut Shared,
-}
-
-impl Context<'_> {
-    pub fn initialised(&mut self, world: &World, library: &str) {
-        let (process, host) = (&mut *self.process, &mut *self.host);
-        process.addresses.read(&process.proc, &mut host.code);
-        setup::after_init(&mut process.row, &process.proc, library, process.addresses.libraries());
-        if world.known != 0 {
-            // Under another MPI's launcher, every rank is a world of its own.
-            if world.size == 1 {
-                process.row.launch = setup::own_launch(&process.row);
-            }
-            (process.row.rank, process.row.world_size, process.row.mpi_known) =
-                (Some(world.rank), Some(world.size), true);
-            process.communicators.define_world(
-                &process.row.launch,
-                world,
-                &mut host.communicators,
-                &mut host.batch,
-            );
-        }
-        host.scheduler.watch(process.row.pid, Identity::of(&process.row));
-    }
-
-    /// Follows `initialised`.
-    pub fn initialised_at(&mut self, ticks: u64) {
-        self.process.row.initialised_ns = Some(self.host.clock.ns(ticks));
-        self.host.batch.add(std::slice::from_ref(&self.process.row));
-    }
-
-    pub fn transport(&mut self, record: record::Transport, text: &str) {
-        let Some(&what) = What::ALL.get(usize::from(record.what)) else { return };
-        let in_mpi = Some(record.mpi_site).filter(|&site| site != 0);
-        let code =
-            in_mpi.or(Some(record.caller).filter(|&caller| caller != 0)).map(|site| self.call_site(site));
-        let State { transport, row, addresses, proc, .. } = &mut *self.process;
-        transport.add(&Seen {
-            what,
-            record,
-            text,
-            start_ns: self.host.clock.ns(record.start),
-            end_ns: self.host.clock.ns(record.end),
-            process: row,
-            library: (record.caller != 0)
-                .then(|| addresses.module_name(record.caller, proc, &mut self.host.code))
-                .flatten(),
-            mpi_function: in_mpi
-                .and_then(|_| self.host.function_names.get(&Function(record.mpi_function)).cloned()),
-            code,
-        });
-    }
-
-    pub fn define_communicator(&mut self, new: &Communicator, lists: Lists) {
-        self.process.communicators.define(new, lists, &mut self.host.communicators, &mut self.host.batch);
-    }
-
-    pub fn call_site(&mut self, site: u64) -> i64 {
-        self.process.addresses.call_site(site, &self.process.proc, &mut self.host.code, &mut self.host.batch)
-    }
-
-    pub fn name_site(&mut self, line: &SourceLine, text: &str) {
-        let (function, file) = text.split_once('\0').unwrap_or((text, ""));
-        self.process.addresses.name_site(
-            line.site,
-            function,
-            file,
-            line.line,
-            &mut self.host.code,
-            &mut self.host.batch,
-        );
-    }
-
-    pub fn lapse(&mut self, tid: i32, lapse: Lapse) {
-        self.host.scheduler.lapse(self.process.row.pid, tid, lapse, &self.host.clock);
-    }
-}
+/// A process's stacks are taken once it has finished no call for so long. The wait doubles each time, up to the end.
+const QUIET_NS: std::ops::RangeInclusive<i64> = 1_000_000_000..=120_000_000_000;
 
 pub struct Traced {
     state: State,
@@ -128,6 +28,13 @@ pub struct Traced {
     /// The row as the journal last had it.
     recorded: Process,
     pinned_bytes: i64,
+    lacks_descriptors: bool,
+    pub fate: Fate,
+    /// When it last finished a call.
+    pub moved_ns: i64,
+    looked_ns: i64,
+    quiet_ns: i64,
+    snapshot: Option<Snapshot>,
 }
 
 impl Traced {
@@ -146,7 +53,37 @@ impl Traced {
             addresses,
             row: row.clone(),
         };
-        Some(Self { state, streams: Vec::new(), ended_blocks: Vec::new(), recorded: row, pinned_bytes: 0 })
+        let (streams, ended_blocks, pinned_bytes, lacks_descriptors, looked_ns, snapshot) =
+            Default::default();
+        let (fate, moved_ns, quiet_ns) = (Fate::of(pid), row.start_ns, *QUIET_NS.start());
+        Some(Self {
+            state,
+            streams,
+            ended_blocks,
+            recorded: row,
+            pinned_bytes,
+            lacks_descriptors,
+            fate,
+            moved_ns,
+            looked_ns,
+            quiet_ns,
+            snapshot,
+        })
+    }
+
+    pub fn row(&self) -> &Process {
+        &self.state.row
+    }
+
+    /// Follows a process that the probe does not see into.
+    pub fn watch_from_outside(&mut self, why: &str, host: &mut Shared) {
+        let State { row, proc, addresses, .. } = &mut self.state;
+        (row.untraceable, row.world_size) = (Some(why.into()), row.launcher_size);
+        row.stored_segments = super::mounts::Mounts::of(proc).stored_segments(proc);
+        setup::add_libraries(row, addresses.libraries());
+        host.scheduler.watch(row.pid, Identity::of(row));
+        host.scheduler.add_caller(row.pid, row.pid, None, &host.clock);
+        host.batch.add(std::slice::from_ref(row));
     }
 
     pub fn pid(&self) -> i32 {
@@ -154,7 +91,7 @@ impl Traced {
     }
 
     pub fn add_thread(&mut self, mapping: Mapping, host: &mut Shared) {
-        let stream = Stream::new(mapping);
+        let stream = Stream::new(self.pid(), mapping);
         host.scheduler.watch(self.pid(), Identity::of(&self.state.row));
         // The transport ring is no thread's own.
         let (tid, ring) =
@@ -187,11 +124,43 @@ impl Traced {
     pub fn tick(&mut self, host: &mut Shared) {
         self.state.transport.tick(&self.state.proc, host.clock.now_ns());
         self.retire_threads(host);
+        for stream in &mut self.streams {
+            if std::mem::take(&mut stream.has_moved) {
+                self.moved_ns = host.clock.now_ns();
+            }
+        }
     }
 
-    pub fn flush_transport(&mut self, host: &mut Shared) {
+    /// Takes its stacks over two ticks, if they are due. On a visit they always are.
+    pub fn take_stacks(&mut self, is_visit: bool, host: &mut Shared) {
+        let (State { row, proc, addresses, .. }, now) = (&mut self.state, host.clock.now_ns());
+        if let Some(snapshot) = self.snapshot.take() {
+            let blank = tables::Stack {
+                host: row.host.clone(),
+                process: row.process,
+                rank: row.rank,
+                time_ns: now,
+                ..Default::default()
+            };
+            let stacks = snapshot.finish(&blank, is_visit, |stack| {
+                addresses.frames(stack, proc, &mut host.code, &mut host.batch)
+            });
+            host.batch.add(&stacks);
+            (self.looked_ns, self.quiet_ns) = (now, (2 * self.quiet_ns).min(*QUIET_NS.end()));
+        }
+        if is_visit || now - self.moved_ns.max(self.looked_ns) >= self.quiet_ns {
+            self.snapshot = Some(Snapshot::begin(row.pid));
+        }
+    }
+
+    pub fn add_unfinished(&mut self, calls: &mut Vec<Lone>, host: &mut Shared) {
+        let context = &mut Context { process: &mut self.state, host };
+        calls.extend(self.streams.iter().filter_map(|stream| stream.unfinished(context)));
+    }
+
+    pub fn flush_transport(&mut self, now: i64, batch: &mut Batch) {
         let ring = self.streams.iter().rfind(|stream| stream.tid == 0);
-        self.state.transport.flush(ring.map(|stream| &*stream.mapping), host.clock.now_ns(), &mut host.batch);
+        self.state.transport.flush(ring.map(|stream| &*stream.mapping), now, batch);
     }
 
     /// Lets go of the rings of threads that have ended.
@@ -208,6 +177,8 @@ impl Traced {
 
     fn retire(&mut self, mut stream: Stream, host: &mut Shared) {
         stream.add_leftovers(host.clock.ticks(), &mut Context { process: &mut self.state, host });
+        self.lacks_descriptors |=
+            stream.mapping.header().out_of_descriptors.load(Relaxed) != 0 && !self.state.finalized;
         add_losses(&mut self.state.row, stream.mapping.header(), &host.clock);
         self.ended_blocks.extend(stream.take_block(self.state.row.process, self.state.row.rank));
         host.batch.release.push(stream.mapping);
@@ -231,6 +202,10 @@ impl Traced {
         if let Ok(status) = self.state.proc.status() {
             row.peak_memory_bytes = status.vmhwm.map(|kib| kib as i64 * 1024).max(row.peak_memory_bytes);
             row.threads = row.threads.max(status.threads as i32);
+            // A zombie has closed them all.
+            if status.vmhwm.is_some() {
+                self.lacks_descriptors = shortages::lacks_descriptors(row, status.fdsize);
+            }
             let pinned = status.vmpin.unwrap_or(0) as i64 * 1024;
             if std::mem::replace(&mut self.pinned_bytes, pinned) != pinned {
                 host.batch.add(&pinned_memory(row, pinned, host.clock.now_ns()));
@@ -250,18 +225,26 @@ impl Traced {
         }
     }
 
-    /// Takes its last records. Only `take_blocks` may follow.
-    pub fn end(&mut self, host: &mut Shared) {
+    /// Takes its last records, and returns its last row.
+    pub fn end(
+        mut self,
+        outlived: bool,
+        blocks: &mut Vec<calls::Block>,
+        host: &mut Shared,
+    ) -> (Process, Fate) {
         let exited = self.is_exiting();
         self.drain(host.clock.ticks(), host);
         self.observe(host);
-        self.flush_transport(host);
+        self.flush_transport(host.clock.now_ns(), &mut host.batch);
         std::mem::take(&mut self.streams).into_iter().for_each(|stream| self.retire(stream, host));
-        let row = &mut self.state.row;
-        setup::add_libraries(row, self.state.addresses.libraries());
-        row.end_ns = Some(host.clock.now_ns());
-        row.clean_exit = self.state.finalized || exited && row.mpi_library.is_none();
-        host.batch.add(std::slice::from_ref(row));
+        self.take_blocks(blocks);
+        host.scheduler.forget(self.pid(), &host.clock);
+        let State { mut row, addresses, finalized, .. } = self.state;
+        setup::add_libraries(&mut row, addresses.libraries());
+        (row.end_ns, row.outlived) = (self.fate.died_ns.or(Some(host.clock.now_ns())), outlived);
+        row.clean_exit = finalized || (exited || row.untraceable.is_some()) && row.mpi_library.is_none();
+        row.exhausted = (self.lacks_descriptors && !row.clean_exit).then(|| Process::DESCRIPTORS.into());
+        (row, self.fate)
     }
 
     pub fn take_blocks(&mut self, blocks: &mut Vec<calls::Block>) {

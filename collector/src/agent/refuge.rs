@@ -33,11 +33,11 @@ pub fn choose(archive: &Path, run_id: &str) -> Result<PathBuf> {
     let local = local.context("cannot reach the archive, or make a local folder")?.keep();
     Marker::new(run_id.into()).write(&local)?;
     let host = crate::host_name();
-    eprintln!(
-        "tracecap: {host} cannot write to {0}, and keeps its part in {1}. After the job, run: rsync -a --exclude {2} {host}:{1}/ {0}/",
+    crate::complain(&format!(
+        "{host} cannot write to {0}, and keeps its part in {1}. After the job, run: rsync -a --exclude {2} {host}:{1}/ {0}/",
         archive.display(),
         local.display(),
         layout::MARKER
-    );
+    ));
     Ok(local)
 }

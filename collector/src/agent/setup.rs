@@ -109,6 +109,8 @@ pub fn process(proc: &Proc, host: &Host, start_ns: i64) -> Process {
         host: host.host.clone(),
         process: identity((&host.part, proc.pid, start_ns)),
         rank: launched.as_ref().map(|launched| launched.rank),
+        launcher: launched.as_ref().map(|launched| launched.launcher().into()),
+        launcher_size: launched.as_ref().and_then(|launched| launched.size),
         slurm_step: environment
             .get("SLURM_JOB_ID")
             .zip(environment.get("SLURM_STEP_ID"))

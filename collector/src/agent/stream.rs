@@ -1,12 +1,13 @@
 //! Decodes one thread's ring into blocks of calls.
 
 use super::communicators::Lists;
+use super::context::Context;
 use super::mapping::Mapping;
-use super::process::Context;
+use super::scheduler::task::outer_id;
 use foldhash::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
-use tracecap_schemas::calls::{self, Block, Outcome, Shape};
+use tracecap_schemas::calls::{self, Block, Caller, Lone, Outcome, Shape};
 use tracecap_wire::record::{
     self, ANY, Call, Communicator, Head, Lapse, NO_BYTES, NONE, Part, Ranks, Record, SELF_ROOT, SourceLine,
     World, trailing_text,
@@ -68,6 +69,8 @@ impl<const WORDS: usize> Numbering<WORDS> {
 pub struct Stream {
     pub mapping: Arc<Mapping>,
     pub tid: i32,
+    /// Whether a call has finished since this was last cleared. A poll that finds nothing does not count.
+    pub has_moved: bool,
     position: u64,
     block: Block,
     shapes: Numbering<SHAPE_WORDS>,
@@ -81,9 +84,13 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(mapping: Mapping) -> Self {
+    pub fn new(pid: i32, mapping: Mapping) -> Self {
         Self {
-            tid: mapping.header().tid.load(Relaxed) as i32,
+            tid: match mapping.header().tid.load(Relaxed) as i32 {
+                0 => 0,
+                own => outer_id(pid, own),
+            },
+            has_moved: true,
             mapping: Arc::new(mapping),
             position: 0,
             block: Block::default(),
@@ -182,6 +189,7 @@ impl Stream {
             self.numbers.push(self.part_numbers.number(key, || block.add_part(portable_part(part))));
         }
         self.parts.clear();
+        self.has_moved |= !polls;
         let (clock, count) = (&context.host.clock, if polls { count } else { self.numbers.len() as u32 });
         block.push(shape, clock.ns(call.start), clock.ns(call.end), count, &self.numbers);
 
@@ -202,11 +210,50 @@ impl Stream {
             position = start + fold.end.saturating_sub(fold.start);
             self.add(&Call { start, end: position, ..fold }, false, context);
         }
-        // A thread that dies between writing a call and clearing its slot has not made it twice.
-        let is_written = |call: &Call| context.host.clock.ns(call.start) < self.block.end_ns();
-        if let Some(call) = mapping.header().in_flight.0.get().filter(|call| !is_written(call)) {
-            self.add(&Call { end: end.max(call.start), ..call }, true, context);
+        if let Some((call, parts)) = self.in_flight(context) {
+            let call = Call { end: end.max(call.start), flags_and_count: parts.len() as u32, ..call };
+            self.parts = parts;
+            self.add(&call, true, context);
         }
+    }
+
+    /// The call that the thread is in, with what it waits for. None where earlier calls are still to be read.
+    fn in_flight(&self, context: &Context) -> Option<(Call, Vec<Part>)> {
+        let header = self.mapping.header();
+        let call = header.in_flight.0.get()?;
+        let (function, awaited) =
+            (Function::from_id(call.function)?, header.awaited.each_ref().map(|word| word.load(Relaxed)));
+        let blank = Part { source: NONE, tag: NONE, bytes: NO_BYTES, ..Part::default() };
+        let parts = match function.action() {
+            Action::Complete(_) if !function.polls() => {
+                let requests = awaited.get(..header.awaited_count.load(Relaxed) as usize).unwrap_or_default();
+                requests.iter().map(|&request| Part { request, ..blank }).collect()
+            }
+            Action::SendRecv => {
+                vec![Part { source: (awaited[0] >> 32) as i32, tag: awaited[0] as i32, ..blank }]
+            }
+            _ => Vec::new(),
+        };
+        // A thread that dies between writing a call and clearing its slot has not made it twice.
+        let is_written = context.host.clock.ns(call.start) < self.block.end_ns();
+        let is_steady =
+            header.in_flight.0.get() == Some(call) && header.head.0.load(Acquire) == self.position;
+        (is_steady && !is_written).then_some((call, parts))
+    }
+
+    /// The row that the call in flight would get, if the host were killed now.
+    pub fn unfinished(&self, context: &mut Context) -> Option<Lone> {
+        let (call, parts) = self.in_flight(context)?;
+        Some(Lone {
+            caller: Caller {
+                rank: context.process.row.rank,
+                process: context.process.row.process,
+                tid: self.tid,
+            },
+            shape: shape(Function::from_id(call.function)?, &call, true, context),
+            start_ns: context.host.clock.ns(call.start),
+            parts: parts.iter().map(portable_part).collect(),
+        })
     }
 
     pub fn take_block(&mut self, process: i64, rank: Option<i32>) -> Option<Block> {

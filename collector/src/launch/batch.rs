@@ -1,31 +1,38 @@
 //! What the batch system and the module system say about a run.
 
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{Receiver, channel};
-use tracecap_schemas::tables::Run;
+use super::Record;
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Fills in what the environment has. The time limit may take a question to Slurm, and the job does not wait for it.
-pub fn describe(run: &mut Run) -> Receiver<i64> {
-    run.modules = variable("LOADEDMODULES").iter().flat_map(|list| list.split(':')).map(Into::into).collect();
-    run.slurm_job = variable("SLURM_JOB_ID").map(Into::into);
+pub fn describe(record: &Record) {
     let seconds = |name| variable(name)?.parse::<i64>().ok();
-    run.time_limit_s =
-        seconds("SLURM_JOB_END_TIME").zip(seconds("SLURM_JOB_START_TIME")).map(|(end, start)| end - start);
-    let (answer, limit) = channel();
-    if let Some(job) = run.slurm_job.clone().filter(|_| run.time_limit_s.is_none()) {
-        std::thread::spawn(move || {
-            let output = Command::new("squeue")
-                .args(["--noheader", "--format=%l", &format!("--jobs={job}")])
-                .stdin(Stdio::null())
-                .output();
-            answer.send(slurm_seconds(String::from_utf8_lossy(&output.ok()?.stdout).lines().next()?)?).ok()
-        });
-    }
-    limit
+    let (job, end) = (variable("SLURM_JOB_ID"), seconds("SLURM_JOB_END_TIME"));
+    record.change(|run| {
+        run.modules =
+            variable("LOADEDMODULES").iter().flat_map(|list| list.split(':')).map(Into::into).collect();
+        run.slurm_job = job.as_deref().map(Into::into);
+        run.time_limit_s =
+            end.zip(seconds("SLURM_JOB_START_TIME")).map(|(end, start)| end.saturating_sub(start));
+        run.deadline_ns = end.and_then(|end| end.checked_mul(1_000_000_000));
+    });
+    let record = record.clone();
+    let ask = move || {
+        if let Some(answer) =
+            job.filter(|_| end.is_none()).and_then(|job| crate::slurm::ask(&job, "%l %L").ok())
+        {
+            let mut times = answer.split(' ').map(slurm_seconds);
+            let (limit, left) = (times.next().flatten(), times.next().flatten());
+            record.change(|run| {
+                (run.time_limit_s, run.deadline_ns) =
+                    (limit, left.map(|left| crate::wall_clock_ns() + left * 1_000_000_000))
+            });
+            record.save(super::END_PATIENCE);
+        }
+    };
+    let _ = std::thread::Builder::new().spawn(ask);
 }
 
 /// Reads `[DAYS-][HOURS:]MINUTES:SECONDS`.

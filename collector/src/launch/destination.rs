@@ -2,10 +2,10 @@
 
 use crate::launcher::Launched;
 use crate::{host_name, wall_clock_ns};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use std::fs::DirBuilder;
 use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use tracecap_schemas::archive::{Marker, layout};
@@ -14,16 +14,42 @@ use tracecap_schemas::identity;
 /// How long a rank waits for the marker of a folder that another rank has just made.
 const MARKER_PATIENCE: Duration = Duration::from_secs(10);
 
+/// Marks a mistake of the user's, for which the job is not started. For any other failure it runs untraced.
+#[derive(Debug)]
+pub struct Refused(String);
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+/// One of this user's groups, by its name or number; the primary one for None.
+pub fn group_id(name: Option<&str>) -> Result<u32> {
+    let Some(name) = name else { return Ok(rustix::process::getegid().as_raw()) };
+    let text = std::ffi::CString::new(name)?;
+    // SAFETY: the name is terminated, and no other thread exists yet to overwrite the entry.
+    let named = unsafe { libc::getgrnam(text.as_ptr()).as_ref().map(|group| group.gr_gid) };
+    let id =
+        named.or(name.parse().ok()).with_context(|| format!("there is no group {name}; `id` lists yours"))?;
+    let mut own = rustix::process::getgroups()?.into_iter().chain([rustix::process::getegid()]);
+    anyhow::ensure!(
+        own.any(|group| group.as_raw() == id) || rustix::process::geteuid().is_root(),
+        "you are not in group {name}; `id` lists yours"
+    );
+    Ok(id)
+}
+
 /// The folder, and the run's id.
-pub fn create(output: Option<&Path>, launched: Option<&Launched>) -> Result<(PathBuf, String)> {
+pub fn create(options: &super::Options, launched: Option<&Launched>) -> Result<(PathBuf, String)> {
     let own_id = || format!("{:016x}", identity((host_name(), std::process::id(), wall_clock_ns())));
     let run_id = launched.map_or_else(own_id, |launched| launched.launch.clone());
-    if let Some(folder) = output {
-        if !claim(folder, &run_id, launched.is_some())? {
-            bail!(
+    if let Some(folder) = &options.output {
+        if !claim(folder, &run_id, launched.is_some(), options.group)? {
+            return Err(anyhow::Error::msg(Refused(format!(
                 "{} already exists, and tracecap overwrites nothing; remove it, or name a new folder with -o",
                 folder.display()
-            );
+            ))));
         }
         return Ok((folder.into(), run_id));
     }
@@ -36,7 +62,7 @@ pub fn create(output: Option<&Path>, launched: Option<&Launched>) -> Result<(Pat
     let name = format!("tracecap-{}", job.unwrap_or_else(start).replace('/', "-"));
     for attempt in 1.. {
         let folder = PathBuf::from(if attempt == 1 { name.clone() } else { format!("{name}-{attempt}") });
-        if claim(&folder, &run_id, launched.is_some())? {
+        if claim(&folder, &run_id, launched.is_some(), options.group)? {
             return Ok((folder, run_id));
         }
     }
@@ -44,13 +70,24 @@ pub fn create(output: Option<&Path>, launched: Option<&Launched>) -> Result<(Pat
 }
 
 /// False where the folder is somebody else's.
-fn claim(folder: &Path, run_id: &str, shared: bool) -> Result<bool> {
-    let cannot =
-        || format!("cannot create {}; name a folder that you may write to with -o", folder.display());
+fn claim(folder: &Path, run_id: &str, shared: bool, group: Option<u32>) -> Result<bool> {
+    let cannot = |error: std::io::Error| match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            anyhow::Error::new(error).context(format!("cannot create {}", folder.display()))
+        }
+        _ => anyhow::Error::new(error).context(Refused(format!(
+            "cannot create {}; name a folder that you may write to with -o",
+            folder.display()
+        ))),
+    };
     let parent = folder.parent().filter(|parent| !parent.as_os_str().is_empty());
-    parent.map_or(Ok(()), std::fs::create_dir_all).with_context(cannot)?;
+    parent.map_or(Ok(()), std::fs::create_dir_all).map_err(cannot)?;
     match DirBuilder::new().mode(0o700).create(folder) {
         Ok(()) => {
+            if group.is_some() {
+                std::os::unix::fs::chown(folder, None, group).map_err(cannot)?;
+                std::fs::set_permissions(folder, PermissionsExt::from_mode(0o750)).map_err(cannot)?;
+            }
             Marker::new(run_id.into()).write(folder).inspect_err(|_| drop(std::fs::remove_dir(folder)))?;
             Ok(true)
         }
@@ -71,6 +108,6 @@ fn claim(folder: &Path, run_id: &str, shared: bool) -> Result<bool> {
             }
             Ok(shared && Marker::read(folder).is_ok_and(|marker| marker.run_id == run_id))
         }
-        Err(error) => Err(error).with_context(cannot),
+        Err(error) => Err(cannot(error)),
     }
 }

@@ -3,13 +3,13 @@
 //! Hydra and `srun` forward the whole environment unless an option says otherwise. Open MPI forwards little, but
 //! its ranks inherit from the daemon that it starts on each host, and that can be started through `env`.
 
-use super::probe::with_probe;
+use super::probe::{for_this_platform, with_probe};
 use anyhow::{Context, Result};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use tracecap_wire::link::{RELAUNCHED_VARIABLE, SETTINGS_VARIABLE};
+use tracecap_wire::link::{RELAUNCHED_VARIABLE, SETTINGS_VARIABLE, is_container_runtime};
 
 const PRELOAD: &str = "LD_PRELOAD";
 
@@ -25,7 +25,11 @@ impl Forwarded {
     }
 
     fn daemon(&self, daemon: &str) -> String {
-        format!("/usr/bin/env {PRELOAD}={} {SETTINGS_VARIABLE}={} {daemon}", self.probe, self.settings)
+        format!(
+            "/usr/bin/env {PRELOAD}={} {SETTINGS_VARIABLE}={} {daemon}",
+            for_this_platform(&self.probe),
+            self.settings
+        )
     }
 
     /// A list of variables' names, or of assignments, with ours among them.
@@ -119,13 +123,14 @@ pub fn relaunch(launcher: &Path, words: &[OsString]) -> Result<()> {
         preload.split([':', ' ']).find(|path| super::probe::is_probe(path.as_bytes())).unwrap_or_default();
     let forwarded =
         Forwarded { probe: probe.into(), settings: std::env::var(SETTINGS_VARIABLE).unwrap_or_default() };
-    let arguments =
-        forwarded.arguments(&Path::new(name).file_name().unwrap_or_default().to_string_lossy(), arguments);
-    let error = Command::new(launcher)
-        .arg0(name)
-        .args(arguments)
-        .env(RELAUNCHED_VARIABLE, std::process::id().to_string())
-        .exec();
+    let (base_name, mut command) =
+        (Path::new(name).file_name().unwrap_or_default().to_string_lossy(), Command::new(launcher));
+    if is_container_runtime(&base_name) {
+        super::container::carry_in(&forwarded, &base_name, command.args(arguments));
+    } else {
+        command.args(forwarded.arguments(&base_name, arguments));
+    }
+    let error = command.arg0(name).env(RELAUNCHED_VARIABLE, std::process::id().to_string()).exec();
     Err(error).with_context(|| format!("cannot run {}", launcher.display()))
 }
 

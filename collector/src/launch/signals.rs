@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus};
 /// What users and batch systems send to jobs.
 pub const JOB_SIGNALS: [c_int; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU];
 
-fn is_ignored(signal: c_int) -> bool {
+pub fn is_ignored(signal: c_int) -> bool {
     // SAFETY: only reads the disposition, into a structure of plain data.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -22,12 +22,26 @@ fn restore_default(signal: c_int) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
-/// Runs the job, and passes on to it the signals that are sent to this process.
-pub fn run_forwarding(job: &mut Command) -> std::io::Result<ExitStatus> {
+/// Makes a write past `ulimit -f` fail instead of ending us. Unlike an ignored signal, a handler is not inherited.
+pub fn survive_file_limit() -> std::io::Result<()> {
+    (!is_ignored(libc::SIGXFSZ))
+        .then(|| signal_hook::flag::register(libc::SIGXFSZ, Default::default()))
+        .transpose()
+        .map(drop)
+}
+
+/// Runs the job, and passes on to it the signals that are sent to this process. `stopping` first learns of those that
+/// are meant to end it.
+pub fn run_forwarding(
+    job: &mut Command,
+    started: impl FnOnce(i32),
+    stopping: impl Fn(c_int),
+) -> std::io::Result<ExitStatus> {
     // Under `nohup` the job is to inherit the ignored signal.
     let caught: Vec<_> = JOB_SIGNALS.into_iter().filter(|&signal| !is_ignored(signal)).collect();
     let mut signals = SignalsInfo::<WithOrigin>::new(caught.iter().chain(&[SIGCHLD]))?;
     let mut child = job.spawn()?;
+    started(child.id() as i32);
     let status = loop {
         if let Some(status) = child.try_wait()? {
             break status;
@@ -36,9 +50,14 @@ pub fn run_forwarding(job: &mut Command) -> std::io::Result<ExitStatus> {
         let from_terminal = |origin: &signal_hook::low_level::siginfo::Origin| {
             origin.process.is_none() && [SIGINT, SIGQUIT].contains(&origin.signal)
         };
-        for origin in signals.wait().filter(|origin| origin.signal != SIGCHLD && !from_terminal(origin)) {
-            // SAFETY: the child is not yet reaped, so the id is still its own.
-            unsafe { libc::kill(child.id() as i32, origin.signal) };
+        for origin in signals.wait().filter(|origin| origin.signal != SIGCHLD) {
+            if [SIGHUP, SIGINT, SIGQUIT, SIGTERM].contains(&origin.signal) {
+                stopping(origin.signal);
+            }
+            if !from_terminal(&origin) {
+                // SAFETY: the child is not yet reaped, so the id is still its own.
+                unsafe { libc::kill(child.id() as i32, origin.signal) };
+            }
         }
     };
     caught.into_iter().for_each(restore_default);

@@ -5,6 +5,9 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
+/// The usual extension of a packed archive.
+pub const PACKED: &str = "tracecap";
+
 /// The archive in `folder` that was started last, or `folder` itself where that is one.
 pub fn newest_in(folder: &Path) -> Result<PathBuf> {
     let entries = std::fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
@@ -30,13 +33,21 @@ pub fn all_under(paths: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 fn below(folder: &Path) -> Vec<PathBuf> {
-    if folder.join(MARKER).exists() {
+    if folder.join(MARKER).exists() || is_packed(folder) {
         return vec![folder.into()];
     }
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     // A link counts only if it is an archive itself, so that no loop is followed.
     let folders = entries.filter(|entry| {
-        entry.file_type().is_ok_and(|kind| kind.is_dir()) || entry.path().join(MARKER).exists()
+        entry.file_type().is_ok_and(|kind| kind.is_dir())
+            || entry.path().join(MARKER).exists()
+            || is_packed(&entry.path())
     });
     folders.map(|entry| entry.path()).sorted().flat_map(|folder| below(&folder)).collect()
+}
+
+/// A file that only has the usual name is kept, for opening it to say what is wrong.
+fn is_packed(file: &Path) -> bool {
+    file.is_file()
+        && (file.extension().is_some_and(|found| found == PACKED) || super::pack::starts_with_marker(file))
 }

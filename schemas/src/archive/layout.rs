@@ -18,12 +18,28 @@ pub fn calls_journal(archive: &Path, part: &str, segment: u32) -> PathBuf {
     journals(archive).join(format!("{part}.{segment:05}.calls"))
 }
 
+/// Its time of change is when any rank last finished a call.
+pub fn progress(archive: &Path) -> PathBuf {
+    journals(archive).join("progress")
+}
+
+/// What readers have worked out, and can work out again.
+pub fn cache(archive: &Path) -> PathBuf {
+    archive.join("cache")
+}
+
 pub fn file(archive: &Path, table: &Table, part: &str) -> PathBuf {
     archive.join(table.name).join(format!("{part}.parquet"))
 }
 
 pub fn calls_file(archive: &Path, part: &str, segment: u32) -> PathBuf {
     file(archive, MPI_CALLS, &format!("{part}.{segment:05}"))
+}
+
+/// The table of a file that is named relative to its archive. None for any other name.
+pub fn table_of(file: &Path) -> Option<&'static Table> {
+    let is_parquet = file.extension().is_some_and(|extension| extension == "parquet");
+    crate::tables::captured().find(|table| is_parquet && file.parent() == Some(Path::new(table.name)))
 }
 
 /// The part that a journal or Parquet file belongs to.
@@ -43,6 +59,23 @@ pub fn list(folder: &Path, extension: &str) -> Vec<PathBuf> {
         entries.filter(|path| path.extension().is_some_and(|found| found == extension)).collect();
     files.sort();
     files
+}
+
+/// The segments that a part has in a folder, in order.
+pub fn segments(folder: &Path, part: &str, extension: &str) -> Vec<u32> {
+    let own = list(folder, extension).into_iter().filter(|file| part_of(file) == part);
+    let mut segments: Vec<_> = own.filter_map(|file| segment_of(&file)).collect();
+    segments.sort_unstable();
+    segments
+}
+
+/// Deletes what a part's writer had not yet named when it was killed.
+pub fn remove_half_written(archive: &Path, part: &str) {
+    let files =
+        crate::tables::captured().flat_map(|table| list(&archive.join(table.name), crate::files::UNNAMED));
+    files
+        .filter(|file| part_of(file).strip_prefix('.') == Some(part))
+        .for_each(|file| drop(std::fs::remove_file(file)));
 }
 
 /// The parts whose journals are not yet converted.

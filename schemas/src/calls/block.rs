@@ -13,11 +13,22 @@ pub enum Outcome {
     Empty,
     Failed,
     Unfinished,
+    /// The totals of calls that were left out for lack of room.
+    Summed,
 }
 
 impl Outcome {
-    pub(super) const NAMED: [(Self, &str); 3] =
-        [(Self::Empty, "empty"), (Self::Failed, "failed"), (Self::Unfinished, "unfinished")];
+    pub(super) const NAMED: [(Self, &str); 4] = [
+        (Self::Empty, "empty"),
+        (Self::Failed, "failed"),
+        (Self::Unfinished, "unfinished"),
+        (Self::Summed, "summed"),
+    ];
+
+    /// Whether a row stands for several calls, and so has no parts.
+    pub fn is_many(self) -> bool {
+        matches!(self, Self::Empty | Self::Summed)
+    }
 }
 
 /// All that two calls can have in common.
@@ -131,7 +142,7 @@ impl Block {
             let (start_ns, duration_ns) = (end_ns.checked_add_unsigned(take(stream)?)?, take(stream)?);
             end_ns = start_ns.checked_add_unsigned(duration_ns)?;
             let count = i32::try_from(take(stream)?).ok()?;
-            let polls = self.shapes.get(shape)?.outcome == Outcome::Empty;
+            let polls = self.shapes.get(shape)?.outcome.is_many();
             parts.clear();
             for _ in 0..if polls { 0 } else { count } {
                 parts.push(Some(take(stream)? as usize).filter(|&part| part < self.parts.len())?);

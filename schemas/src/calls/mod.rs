@@ -2,10 +2,14 @@
 //! back as [`Window`]s.
 
 mod block;
+mod digest;
 pub(crate) mod encode;
+mod lone;
 mod window;
 
 pub use block::{Block, Outcome, Part, Shape};
+pub use digest::Digest;
+pub use lone::{Caller, Lone, Moment};
 pub use window::{Call, Window, read_windows};
 
 use crate::{Column, Table, Text};
@@ -42,11 +46,11 @@ pub const MPI_CALLS: &Table = &Table {
         ),
         Column::of::<i32>(
             "calls",
-            "How many calls the row stands for: 1, except for polls that found nothing.",
+            "How many calls the row stands for: 1, except for `empty` and `summed` rows.",
         ),
         Column::of::<Option<Text>>(
             "outcome",
-            "Null for success; `empty` for polls that found nothing, `failed`, or `unfinished` if the process ended in it.",
+            "Null for success; `empty` for polls that found nothing, `failed`, `unfinished` if it had not returned when last seen, or `summed` for the total time and bytes of calls that `--max-size` left out.",
         ),
         Column::of::<Option<i64>>(
             "request",

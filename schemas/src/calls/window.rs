@@ -6,11 +6,9 @@ use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Int32Type;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// One row. `function` and `call_site` index [`Window::functions`] and [`Window::call_sites`].
 #[derive(Clone, Copy, Debug)]
@@ -152,7 +150,7 @@ impl Window {
     }
 }
 
-/// A file's row groups, in time order. The file is open only while one is read, as there may be thousands.
+/// A file's row groups, in time order.
 pub fn read_windows(path: &Path) -> Result<impl Iterator<Item = Result<Window>> + Send + use<>> {
     let plain = ArrowReaderMetadata::load(
         &File::open(path)?,
@@ -165,14 +163,5 @@ pub fn read_windows(path: &Path) -> Result<impl Iterator<Item = Result<Window>> 
         .filter(|(_, field)| !["host", "rank"].contains(&field.name().as_str()))
         .map(|(index, _)| index);
     let projection = ProjectionMask::roots(metadata.parquet_schema(), wanted);
-    let path = PathBuf::from(path);
-    Ok((0..metadata.metadata().num_row_groups()).map(move |group| {
-        let mut batches =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&path)?, metadata.clone())
-                .with_projection(projection.clone())
-                .with_row_groups(vec![group])
-                .with_batch_size(metadata.metadata().row_group(group).num_rows().max(1) as usize)
-                .build()?;
-        Window::new(batches.next().context("a row group is empty")??)
-    }))
+    Ok(crate::files::row_groups(path, metadata, projection).map(|batch| Window::new(batch?)))
 }

@@ -22,6 +22,39 @@ table! {
     }
 }
 
+/// Libraries whose time is better charged to the function that called them.
+const RUNTIMES: &[&str] = &[
+    "[vdso]",
+    "ld-",
+    "libc.so",
+    "libc-",
+    "libm.so",
+    "libm-",
+    "libmvec",
+    "libpthread",
+    "librt",
+    "libgcc_s",
+    "libstdc++",
+    "libc++",
+    "libgfortran",
+    "libquadmath",
+    "libifcore",
+    "libimf",
+    "libsvml",
+    "libintlc",
+    "libgomp",
+    "libomp",
+    "libiomp",
+    "libmpi",
+    "libopen-pal",
+    "libtracecap",
+];
+
+/// Whether a module is a part of the C, Fortran or MPI runtime.
+pub fn is_runtime(module: &str) -> bool {
+    RUNTIMES.iter().any(|runtime| base_name(module).starts_with(runtime))
+}
+
 fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
@@ -63,5 +96,31 @@ table! {
         function: Option<Text>,
         /// The instruction in that function, as a row of `code`.
         code: i64,
+    }
+}
+
+table! {
+    /// Call stacks of the threads of a process that had finished no MPI call for a while.
+    "stacks": Stack {
+        /// The host's name.
+        host: Text,
+        /// The process.
+        process: i64,
+        /// Its world rank.
+        rank: Option<i32>,
+        /// The thread's id.
+        tid: i32,
+        /// When it was taken.
+        time_ns: i64,
+        /// `R` (running), `S` (sleeping), `D` (uninterruptible) or `T` (stopped).
+        state: Text,
+        /// The CPU that the thread was last on.
+        cpu: Option<i32>,
+        /// The kernel function that it waited in.
+        wait_channel: Option<Text>,
+        /// Rows of `code`, innermost first.
+        frames: Vec<i64>,
+        /// Why there are none.
+        unread: Option<Text>,
     }
 }

@@ -79,10 +79,12 @@ table! {
 }
 
 table! {
-    /// The report's findings, worst first.
+    /// The report's findings, in its order.
     "findings": Finding {
         /// The cause's name.
         cause: Text,
+        /// Whether it is what stopped the job. Such findings come first.
+        stopped_job: bool,
         /// Wall-clock seconds that the job would have saved without it.
         lost_s: f64,
         /// Rank-seconds of waiting that it caused.

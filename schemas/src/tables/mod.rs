@@ -21,6 +21,7 @@ pub(crate) const JOURNALED: &[Converter] = &[
     converter::<Neighbours>(),
     converter::<Code>(),
     converter::<Sample>(),
+    converter::<Stack>(),
     converter::<OffCpu>(),
     converter::<Migration>(),
     converter::<Connection>(),

@@ -9,6 +9,8 @@ table! {
         command: Text,
         /// The host where `tracecap run` ran.
         host: Text,
+        /// The user who ran it.
+        user: Text,
         /// Its working directory.
         directory: Text,
         /// When the command started.
@@ -17,17 +19,31 @@ table! {
         end_ns: Option<i64>,
         /// Its exit status, or 128 plus the signal that ended it.
         exit_status: Option<i32>,
+        /// The signal that was sent to end it, or `hang` where `--on-hang kill` did.
+        stopped_by: Option<Text>,
+        /// When that was.
+        stopped_ns: Option<i64>,
+        /// When `--duration` ends the capture.
+        capture_end_ns: Option<i64>,
+        /// What went wrong with the capture.
+        trouble: Vec<Text>,
         /// Why the probe cannot load into the command, where that is known.
         untraceable: Option<Text>,
         /// The Slurm job that it ran in.
         slurm_job: Option<Text>,
         /// That job's time limit in seconds.
         time_limit_s: Option<i64>,
+        /// When that limit is reached.
+        deadline_ns: Option<i64>,
         /// The environment modules that were loaded.
         modules: Vec<Text>,
         /// The release that wrote the archive.
         tracecap_version: Text,
     }
+}
+
+impl Run {
+    pub const HANG: &str = "hang";
 }
 
 table! {
@@ -55,6 +71,8 @@ table! {
         end_ns: i64,
         /// Whether it ended in good order.
         finished: bool,
+        /// From when it left out samples, short spells and at last transport events, to stay within `--max-size`.
+        thinned_ns: Option<i64>,
         /// The agent's process id.
         agent_pid: i32,
         /// Tells this boot and process namespace from all others.
@@ -79,6 +97,12 @@ table! {
         world_size: Option<i32>,
         /// Tells apart the launches of a script that has several.
         launch: Text,
+        /// What started it: `openmpi`, `hydra`, `slurm` or `pmi`.
+        launcher: Option<Text>,
+        /// How many ranks that said it starts.
+        launcher_size: Option<i32>,
+        /// Why its calls were not seen, where it was only watched from outside.
+        untraceable: Option<Text>,
         /// The Slurm step that it ran in, as `88123.0`.
         slurm_step: Option<Text>,
         /// Its process id.
@@ -111,6 +135,14 @@ table! {
         end_ns: Option<i64>,
         /// Whether it ended by itself, and had finalized MPI if it had initialised it.
         clean_exit: bool,
+        /// Whether it was still there when the capture ended.
+        outlived: bool,
+        /// Its exit status, where it ended uncleanly and that was seen.
+        exit_status: Option<i32>,
+        /// The signal that ended it, such as `SIGSEGV`.
+        signal: Option<Text>,
+        /// What had run out when it ended uncleanly: `memory`, `/dev/shm` or `descriptors`.
+        exhausted: Option<Text>,
         /// Its peak resident memory.
         peak_memory_bytes: Option<i64>,
         /// Calls and transport events that were dropped because the agent fell behind.
@@ -122,4 +154,10 @@ table! {
         /// Time that it waited for the agent.
         waited_for_agent_ns: i64,
     }
+}
+
+impl Process {
+    pub const MEMORY: &str = "memory";
+    pub const SHARED_MEMORY: &str = "/dev/shm";
+    pub const DESCRIPTORS: &str = "descriptors";
 }

@@ -7,6 +7,7 @@ use crate::table::ROWS;
 pub enum Action {
     Init,
     Finalize,
+    Abort,
     Send,
     /// A send that cannot complete before its receive is posted.
     SyncSend,
@@ -149,6 +150,16 @@ impl Function {
     /// Whether its counts are 64 bits wide.
     pub const fn is_large(self) -> bool {
         self.0 % 2 == 1
+    }
+
+    /// Whether the two differ at most in the width of their counts.
+    pub const fn is_like(self, other: Self) -> bool {
+        self.0 | 1 == other.0 | 1
+    }
+
+    /// Whether it has a count for each member.
+    pub const fn is_varying(self) -> bool {
+        self.argument("counts").is_some() || self.argument("counts2").is_some()
     }
 
     /// Whether it returns at once, with or without a result.

@@ -12,7 +12,7 @@ pub const RELAUNCHED_VARIABLE: &str = "TRACECAP_RELAUNCHED";
 /// The subcommand that starts an agent and returns once one listens.
 pub const START_COMMAND: &str = "start-agent";
 
-/// The one byte that a client sends after connecting. A rank then hangs up, so it holds no descriptor.
+/// The byte that a client sends after connecting. A rank then hangs up, so it holds no descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Message {
@@ -22,6 +22,12 @@ pub enum Message {
     Wake = 2,
     /// Sent by `run`: the agent lives until this connection is shut down.
     Keep = 3,
+    /// The sender is about to become a program that the probe may not reach.
+    Watch = 4,
+    /// Sent by `run` when its whole job is over: what is still there is no part of it.
+    Done = 5,
+    /// The sender's child has failed. Its id and wait status follow.
+    Reaped = 6,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,12 +38,20 @@ pub struct Settings {
     pub archive: OsString,
     /// The executable to start where no agent listens yet.
     pub program: OsString,
+    /// The most that all hosts together may write.
+    pub max_bytes: u64,
+    /// When capture ends, on the wall clock.
+    pub until_ns: i64,
+    /// How often an agent tells `run` that its ranks move.
+    pub beat_ns: i64,
 }
 
 impl Settings {
     /// In hexadecimal, which passes through every launcher, option list and remote shell unchanged.
     pub fn encode(&self) -> String {
-        let joined = [&self.socket, &self.archive, &self.program].map(|text| text.as_bytes()).join(&0);
+        let numbers = format!("{}\0{}\0{}", self.max_bytes, self.until_ns, self.beat_ns).into();
+        let joined =
+            [&self.socket, &self.archive, &self.program, &numbers].map(|text| text.as_bytes()).join(&0);
         joined.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
@@ -45,7 +59,20 @@ impl Settings {
         let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
         let bytes: Vec<u8> = text.as_bytes().chunks(2).map(byte).collect::<Option<_>>()?;
         let mut texts = bytes.split(|&byte| byte == 0).map(|text| OsString::from_vec(text.into()));
-        Some(Self { socket: texts.next()?, archive: texts.next()?, program: texts.next()? })
+        let (socket, archive, program) = (texts.next()?, texts.next()?, texts.next()?);
+        let mut number = || texts.next()?.to_str()?.parse::<i64>().ok();
+        Some(Self {
+            socket,
+            archive,
+            program,
+            max_bytes: number()? as u64,
+            until_ns: number()?,
+            beat_ns: number()?,
+        })
+    }
+
+    pub fn is_over(&self) -> bool {
+        std::time::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_nanos() as i64 >= self.until_ns)
     }
 }
 
@@ -53,3 +80,13 @@ impl Settings {
 pub fn is_launcher(name: &str) -> bool {
     ["mpirun", "mpiexec", "orterun", "prterun", "srun"].contains(&name.split('.').next().unwrap_or(name))
 }
+
+pub fn is_container_runtime(name: &str) -> bool {
+    ["apptainer", "singularity"].contains(&name)
+}
+
+/// How the probe's file is named in `LD_PRELOAD`, behind its folder. The loader fills in each program's platform, so
+/// that a 32-bit one finds a library of its own kind.
+pub const PROBE_FOR_ANY_PLATFORM: &str = "/$PLATFORM/libtracecap-";
+/// The same in a form that a remote shell leaves alone. It serves only 64-bit programs.
+pub const PROBE_FOR_THIS_PLATFORM: &str = "//libtracecap-";

@@ -7,6 +7,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 /// How many different polls can fold at once, as in a loop over a test and a probe.
 pub const POLL_SLOTS: usize = 4;
 
+/// A wait for more requests than this is taken to be for all that are open.
+pub const AWAITED: usize = 32;
+
 /// Keeps what one side writes off the cache lines that the other side writes.
 #[repr(C, align(128))]
 pub struct Apart<T>(pub T);
@@ -44,6 +47,9 @@ pub struct Header {
     pub tail: Apart<AtomicU64>,
     /// The call that the thread is in, so that a hang or a kill shows it with no help from the thread.
     pub in_flight: Apart<CallSlot>,
+    /// The requests that it waits for, and how many. A send-receive has its source and tag in the first.
+    pub awaited_count: AtomicU64,
+    pub awaited: [AtomicU64; AWAITED],
     /// Polls that are folded but not yet in the ring.
     pub polls: [CallSlot; POLL_SLOTS],
     /// Set by the agent where it cannot see the scheduler: intervals over this many ticks are checked for a
@@ -56,6 +62,8 @@ pub struct Header {
     pub waited_ns: AtomicU64,
     /// Whether a lost event defined a communicator, so that handles may now be stale.
     pub lost_definition: AtomicU32,
+    /// Whether the process had no descriptor left to wake the agent with.
+    pub out_of_descriptors: AtomicU32,
     /// The ring's words, a power of two.
     pub capacity: AtomicU32,
     /// Zero for the ring that all of a process's threads write their transport records to.

@@ -23,7 +23,7 @@ pub const ROWS: &[Row] = &[
     Row::new("Init", Init, "_ _"),
     Row::new("Init_thread", Init, "_ _ _ _"),
     Row::new("Finalize", Finalize, ""),
-    Row::new("Abort", Unmatched, "comm _"),
+    Row::new("Abort", Abort, "comm _"),
     Row::new("Type_free", FreeType, "_"),
     // Point to point
     Row::new("Send", Send, "_ count type peer tag comm").immediate("Isend").persistent().large(),

@@ -8,10 +8,12 @@ use tracecap_wire::record::{ANY, NONE, Part, SELF_ROOT};
 enum Family {
     OpenMpi,
     Mpich,
+    /// That of MPI 5, whichever library is behind it.
+    Standard,
 }
 
 /// The words that hold any library's status.
-pub const STATUS_WORDS: usize = 3;
+pub const STATUS_WORDS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Abi {
@@ -27,10 +29,8 @@ pub struct Abi {
     root: i32,
     pub cartesian: i32,
     pub graph: i32,
+    pub dist_graph: i32,
 }
-
-/// The distributed-graph topology, in both families.
-pub const DIST_GRAPH: i32 = 3;
 
 /// What the library calls itself. The standard allows asking before `MPI_Init`.
 pub fn library_version() -> String {
@@ -47,9 +47,23 @@ pub fn library_version() -> String {
 
 impl Abi {
     pub fn detect() -> Option<Self> {
-        // A library may also be built to the MPI 5 standard ABI, whose handles are different again.
         if object_defining(c"PMPI_Init", |path| path.contains("libmpi_abi")).is_some() {
-            return None;
+            // It leaves the rest of a status to each library, and MPICH's is the one that is known.
+            return library_version().contains("MPICH").then_some(Self {
+                family: Family::Standard,
+                world: 0x101,
+                comm_self: 0x102,
+                comm_null: 0x100,
+                request_null: 0x180,
+                type_null: 0x200,
+                in_place: 1,
+                status_ignore: 0,
+                any_source: -1,
+                root: -4,
+                cartesian: 211,
+                graph: 212,
+                dist_graph: 213,
+            });
         }
         let variable = |name| first_definition(name).map(|address| address as u64);
         if let Some(world) = variable(c"ompi_mpi_comm_world") {
@@ -66,6 +80,7 @@ impl Abi {
                 root: -4,
                 cartesian: 1,
                 graph: 2,
+                dist_graph: 3,
             });
         }
         let version = library_version();
@@ -82,6 +97,7 @@ impl Abi {
             root: -3,
             cartesian: 2,
             graph: 1,
+            dist_graph: 3,
         })
     }
 
@@ -99,7 +115,7 @@ impl Abi {
         unsafe {
             match self.family {
                 Family::Mpich => (array as *const u32).add(index).read().into(),
-                Family::OpenMpi => (array as *const u64).add(index).read(),
+                Family::OpenMpi | Family::Standard => (array as *const u64).add(index).read(),
             }
         }
     }
@@ -109,7 +125,7 @@ impl Abi {
         handle != self.type_null
             && match self.family {
                 Family::Mpich => handle & 0x3c00_0000 == self.type_null,
-                Family::OpenMpi => handle != 0,
+                Family::OpenMpi | Family::Standard => handle != 0,
             }
     }
 
@@ -134,6 +150,10 @@ impl Abi {
                     let [source, tag, _, cancelled, low, high] =
                         (statuses as *const [u32; 6]).add(index).read();
                     (source, tag, cancelled, u64::from(high) << 32 | u64::from(low))
+                }
+                Family::Standard => {
+                    let [source, tag, _, low, high, ..] = (statuses as *const [u32; 8]).add(index).read();
+                    (source, tag, high & 1, u64::from(high >> 1) << 32 | u64::from(low))
                 }
                 Family::Mpich => {
                     let [low, high, source, tag, _] = (statuses as *const [u32; 5]).add(index).read();

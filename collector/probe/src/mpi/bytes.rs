@@ -60,9 +60,7 @@ fn per_rank(same: Option<usize>, array: Option<usize>) -> Option<PerRank> {
 
 /// Whether the size depends on the communicator, which is safe to ask about only once the call has succeeded.
 pub const fn needs_communicator(function: Function) -> bool {
-    matches!(function.action(), Action::Collective(_, Volume::PerPeer))
-        || function.argument("counts").is_some()
-        || function.argument("counts2").is_some()
+    matches!(function.action(), Action::Collective(_, Volume::PerPeer)) || function.is_varying()
 }
 
 #[inline(always)]

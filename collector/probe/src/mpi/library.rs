@@ -1,6 +1,6 @@
 //! The questions that the probe asks the MPI library. All are local: none sends a message.
 
-use super::abi::{Abi, DIST_GRAPH};
+use super::abi::Abi;
 use crate::loader::next_definition;
 use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
@@ -128,7 +128,7 @@ impl Library {
                 self.graph_degree.ask([comm as usize, self.rank(comm)? as usize, out(&mut sources)])?;
                 Some((sources, sources))
             }
-            DIST_GRAPH => {
+            kind if kind == self.abi.dist_graph => {
                 self.dist_graph_degrees.ask([
                     comm as usize,
                     out(&mut sources),

@@ -68,7 +68,7 @@ pub extern "C-unwind" fn call<const ID: u16>(frame: Frame, next: &Next, entry: u
     let State { recorder, mpi } = entered.state();
     let site = match thread.fortran_caller.replace((0, 0)) {
         // A binding may choose the large-count twin.
-        (id, caller @ 1..) if id | 1 == ID | 1 => caller as u64,
+        (id, caller @ 1..) if Function(id).is_like(Function(ID)) => caller as u64,
         _ => mpi.python.site(frame.return_address(), &mut recorder.writer),
     };
     let mut call = Call { function: ID, site, peer: NONE, tag: NONE, bytes: NO_BYTES, ..Default::default() };
@@ -76,9 +76,14 @@ pub extern "C-unwind" fn call<const ID: u16>(frame: Frame, next: &Next, entry: u
     if let Some(library) = mpi.library {
         describe_entry::<ID>(library, mpi, frame, &mut call);
         statuses = mpi.requests.prepare::<ID>(&library.abi, frame);
+        mpi.requests.publish::<ID>(&library.abi, frame, recorder.writer.header());
     }
 
     recorder.begin(&mut call);
+    if const { matches!(Function(ID).action(), Action::Abort) } {
+        // No destructor runs after this call.
+        recorder.writer.close_process();
+    }
     let result = forward::<ID>(real, frame, statuses);
     recorder.end(&mut call);
 

@@ -4,7 +4,9 @@ use super::abi::{Abi, STATUS_WORDS};
 use super::arguments::int_at;
 use crate::arch::Frame;
 use crate::writer::Writer;
+use std::sync::atomic::Ordering::Relaxed;
 use tracecap_wire::record::{ANY, Call, NO_BYTES, NONE, Part};
+use tracecap_wire::ring::Header;
 use tracecap_wire::{Action, Completes, Function};
 
 /// Buffers that grow to the largest array of requests that the program passes.
@@ -43,6 +45,26 @@ impl Requests {
         Some(self.own_statuses.as_mut_ptr() as usize)
     }
 
+    /// Shows what a blocking call waits for, in case it never returns.
+    #[inline(always)]
+    pub fn publish<const ID: u16>(&self, abi: &Abi, frame: Frame, header: &Header) {
+        match const { Function(ID).action() } {
+            Action::Complete(_) if const { !Function(ID).polls() } => {
+                header.awaited_count.store(self.handles.len() as u64, Relaxed);
+                header
+                    .awaited
+                    .iter()
+                    .zip(&self.handles)
+                    .for_each(|(slot, &handle)| slot.store(handle, Relaxed));
+            }
+            Action::SendRecv => {
+                let Part { source, tag, .. } = receiving_half::<ID>(abi, frame);
+                header.awaited[0].store(u64::from(source as u32) << 32 | u64::from(tag as u32), Relaxed);
+            }
+            _ => {}
+        }
+    }
+
     /// Adds the outcome of a call that succeeded.
     #[inline(always)]
     pub fn describe<const ID: u16>(
@@ -65,11 +87,11 @@ impl Requests {
                 (call.peer, call.tag, call.bytes) = (source, tag, bytes);
             }
             Action::SendRecv => {
-                let asked = |word: Option<usize>| word.unwrap_or_default() as i32;
-                let source = abi.rank(asked(argument!(frame, "source")));
-                let posted =
-                    Part { source, tag: asked(argument!(frame, "source_tag")).max(ANY), ..NO_STATUS };
-                add(writer, call, if statuses.is_some() { status(0) } else { posted });
+                add(
+                    writer,
+                    call,
+                    if statuses.is_some() { status(0) } else { receiving_half::<ID>(abi, frame) },
+                );
             }
             Action::Complete(Completes::Any) => {
                 self.add_request(abi, writer, call, int(argument!(frame, "indices"), 0) as usize, status(0));
@@ -116,6 +138,13 @@ impl Requests {
             add(writer, call, Part { request, ..status });
         }
     }
+}
+
+#[inline(always)]
+fn receiving_half<const ID: u16>(abi: &Abi, frame: Frame) -> Part {
+    let asked = |word: Option<usize>| word.unwrap_or_default() as i32;
+    let (source, tag) = (asked(argument!(frame, "source")), asked(argument!(frame, "source_tag")));
+    Part { source: abi.rank(source), tag: tag.max(ANY), ..NO_STATUS }
 }
 
 const NO_STATUS: Part = Part {

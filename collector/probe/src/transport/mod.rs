@@ -1,9 +1,10 @@
 //! The wrappers below MPI: [`sockets`], [`cm`] for librdmacm, and [`verbs`] with its [`data_path`] and [`multicast`].
-//! Waits for a [`gpu`] are recorded in the same way.
+//! Waits for a [`gpu`] are recorded in the same way, and those for [`children`] are passed on.
 //!
 //! These calls come from inside MPI calls and from threads that make none, and each costs a system call anyway.
 //! So a process writes them all to one ring of its own, the [`log`].
 
+mod children;
 mod cm;
 mod data_path;
 mod gpu;
@@ -12,6 +13,7 @@ mod multicast;
 mod sockets;
 mod verbs;
 
+pub use children::prepare;
 pub use log::{announce, close_process, forked};
 pub use sockets::close_all;
 

@@ -19,6 +19,7 @@ use tracecap_wire::record::NAMED_SITE;
 
 /// Samples in generated code match no module however often the maps are read.
 const MIN_REREAD_INTERVAL: Duration = Duration::from_millis(200);
+const MAX_FRAMES: usize = 200;
 
 /// A row of `code`, and the module that can name it.
 pub struct Place {
@@ -49,13 +50,13 @@ struct Region {
     addresses: Range<u64>,
     offset: u64,
     module: Arc<Module>,
+    /// Whether the unwinder has been given its tables.
+    unwinds: bool,
 }
 
 /// Where a thread was: its registers, and the top of its stack.
 pub struct Stack<'a> {
-    pub ip: u64,
-    pub sp: u64,
-    pub bp: u64,
+    pub registers: crate::arch::Registers,
     pub top: &'a [u8],
 }
 
@@ -87,7 +88,7 @@ impl AddressSpace {
             {
                 continue;
             }
-            let open = || Arc::new(Module::open(process.pid, path.clone(), addresses.clone()));
+            let open = || Arc::new(Module::open(process.pid, path.clone()));
             let module = catalogue.modules.entry((path.clone(), map.inode)).or_insert_with(open).clone();
             // Regions that are gone stay until something takes their place, for the samples still to be read.
             for old in self.regions.extract_if(.., |old| {
@@ -96,11 +97,8 @@ impl AddressSpace {
                 self.unwinder.remove_module(old.addresses.start);
                 self.sites.retain(|address, _| !old.addresses.contains(address));
             }
-            if let Some(unwinding) = module.unwinding(addresses.clone(), map.offset) {
-                self.unwinder.add_module(unwinding);
-            }
             let at = self.regions.partition_point(|region| region.addresses.start < addresses.start);
-            self.regions.insert(at, Region { addresses, offset: map.offset, module });
+            self.regions.insert(at, Region { addresses, offset: map.offset, module, unwinds: false });
         }
     }
 
@@ -200,24 +198,55 @@ impl AddressSpace {
         catalogue: &mut Catalogue,
         batch: &mut Batch,
     ) -> i64 {
-        self.reread_for(stack.ip, process, catalogue);
+        self.reread_for(stack.registers.ip, process, catalogue);
+        let mut own = None;
+        self.walk(stack, |address, module| {
+            own = (!module.is_runtime).then_some(address);
+            module.is_runtime
+        });
+        self.code(own.unwrap_or(stack.registers.ip), false, catalogue, batch)
+    }
+
+    /// The rows of `code` for a whole stack, innermost first.
+    pub fn frames(
+        &mut self,
+        stack: &Stack,
+        process: &Process,
+        catalogue: &mut Catalogue,
+        batch: &mut Batch,
+    ) -> Vec<i64> {
+        self.reread_for(stack.registers.ip, process, catalogue);
+        let mut addresses = Vec::new();
+        self.walk(stack, |address, _| {
+            addresses.push(address);
+            addresses.len() < MAX_FRAMES
+        });
+        addresses.into_iter().map(|address| self.code(address, true, catalogue, batch)).collect()
+    }
+
+    /// Visits frames from the innermost, for as long as `visit` returns true.
+    fn walk(&mut self, stack: &Stack, mut visit: impl FnMut(u64, &Module) -> bool) {
         let mut read_word = |address: u64| {
-            let rest = address.checked_sub(stack.sp).and_then(|at| stack.top.get(at as usize..));
+            let rest = address.checked_sub(stack.registers.sp).and_then(|at| stack.top.get(at as usize..));
             rest.and_then(|rest| rest.first_chunk()).map(|word| u64::from_ne_bytes(*word)).ok_or(())
         };
-        let mut registers = framehop::UnwindRegsNative::new(stack.ip, stack.sp, stack.bp);
-        let mut frame = framehop::FrameAddress::from_instruction_pointer(stack.ip);
-        let own = loop {
-            match self.region(frame.address_for_lookup()).map(|region| region.module.is_runtime) {
-                Some(true) => {}
-                known => break known.map(|_| frame.address_for_lookup()),
+        let mut registers = crate::arch::unwind_registers(stack.registers);
+        let mut frame = framehop::FrameAddress::from_instruction_pointer(stack.registers.ip);
+        loop {
+            let address = frame.address_for_lookup();
+            let after = self.regions.partition_point(|region| region.addresses.start <= address);
+            let region =
+                self.regions[..after].last_mut().filter(|region| region.addresses.contains(&address));
+            let Some(region) = region.filter(|region| visit(address, &region.module)) else { return };
+            if !std::mem::replace(&mut region.unwinds, true) {
+                let tables = region.module.unwinding(region.addresses.clone(), region.offset);
+                tables.into_iter().for_each(|tables| self.unwinder.add_module(tables));
             }
             let caller = self.unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_word);
             match caller.ok().flatten().and_then(framehop::FrameAddress::from_return_address) {
-                Some(caller) if caller != frame => frame = caller,
-                _ => break None,
+                Some(caller) => frame = caller,
+                None => return,
             }
-        };
-        self.code(own.unwrap_or(stack.ip), false, catalogue, batch)
+        }
     }
 }

@@ -8,38 +8,11 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use tracecap_schemas::Text;
+use tracecap_schemas::tables::is_runtime;
 
 pub const VDSO: &str = "[vdso]";
-
-/// Libraries whose time is better charged to the function that called them.
-const RUNTIMES: &[&str] = &[
-    VDSO,
-    "ld-",
-    "libc.so",
-    "libc-",
-    "libm.so",
-    "libm-",
-    "libmvec",
-    "libpthread",
-    "librt",
-    "libgcc_s",
-    "libstdc++",
-    "libc++",
-    "libgfortran",
-    "libquadmath",
-    "libifcore",
-    "libimf",
-    "libsvml",
-    "libintlc",
-    "libgomp",
-    "libomp",
-    "libiomp",
-    "libmpi",
-    "libopen-pal",
-    "libtracecap",
-];
 
 pub type Bytes = Arc<[u8]>;
 
@@ -49,10 +22,11 @@ pub struct Module {
     pub is_runtime: bool,
     /// Held open, so that names come from the file that ran even if it is rebuilt meanwhile.
     file: Option<File>,
-    frames: Option<Frames>,
+    /// Read when a stack first passes through it.
+    frames: OnceLock<Option<Frames>>,
 }
 
-/// A runtime's unwind tables.
+/// A module's unwind tables.
 struct Frames {
     sections: ExplicitModuleSectionInfo<Bytes>,
     /// Its code's stated address less its offset in the file.
@@ -61,7 +35,9 @@ struct Frames {
 
 impl Frames {
     fn read(image: impl Read + Seek) -> Option<Self> {
-        let mut elf = ElfStream::<NativeEndian, _>::open_stream(image).ok()?;
+        let mut elf = ElfStream::<NativeEndian, _>::open_stream(image)
+            .ok()
+            .filter(|elf| elf.ehdr.class == elf::file::Class::ELF64)?;
         let code = elf
             .segments()
             .iter()
@@ -88,22 +64,12 @@ impl Frames {
 }
 
 impl Module {
-    pub fn open(pid: i32, path: String, addresses: Range<u64>) -> Self {
+    pub fn open(pid: i32, path: String) -> Self {
         let name = Text::from(path.rsplit('/').next().unwrap_or_default());
-        let is_runtime = RUNTIMES.iter().any(|runtime| name.starts_with(runtime));
-        if path == VDSO {
-            return Self {
-                path,
-                name,
-                is_runtime,
-                file: None,
-                frames: own_vdso(addresses).and_then(Frames::read),
-            };
-        }
         // Through the process's root, in case it has its own mounts.
-        let file = File::open(format!("/proc/{pid}/root{path}")).or_else(|_| File::open(&path)).ok();
-        let frames = file.as_ref().filter(|_| is_runtime).and_then(Frames::read);
-        Self { path, name, is_runtime, file, frames }
+        let open = || File::open(format!("/proc/{pid}/root{path}")).or_else(|_| File::open(&path)).ok();
+        let file = (path != VDSO).then(open).flatten();
+        Self { is_runtime: is_runtime(&name), path, name, file, frames: OnceLock::new() }
     }
 
     /// A path that leads to the file that ran. Its own is best: separate debug files are found beside it.
@@ -120,7 +86,11 @@ impl Module {
     }
 
     pub fn unwinding(&self, addresses: Range<u64>, offset: u64) -> Option<framehop::Module<Bytes>> {
-        let frames = self.frames.as_ref()?;
+        let read = || match &self.file {
+            None if self.path == VDSO => own_vdso(addresses.clone()).and_then(Frames::read),
+            file => Frames::read(file.as_ref()?),
+        };
+        let frames = self.frames.get_or_init(read).as_ref()?;
         let base = addresses.start.wrapping_sub(offset.wrapping_add(frames.code_shift));
         Some(framehop::Module::new(self.path.clone(), addresses, base, frames.sections.clone()))
     }

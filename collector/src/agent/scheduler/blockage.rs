@@ -4,6 +4,7 @@
 
 use super::task::Task;
 use crate::agent::mounts::Mounts;
+use crate::arch;
 use procfs::process::Process;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -28,10 +29,9 @@ macro_rules! calls {
 
 const CALLS: &[(i64, &str, &str, File)] = calls! {
     DATA Descriptor: SYS_read SYS_write SYS_pread64 SYS_pwrite64 SYS_readv SYS_writev SYS_preadv SYS_pwritev SYS_preadv2
-        SYS_pwritev2 SYS_fsync SYS_fdatasync SYS_sync_file_range SYS_fallocate SYS_sendfile SYS_copy_file_range;
+        SYS_pwritev2 SYS_fsync SYS_fdatasync SYS_sync_file_range SYS_sendfile SYS_fallocate SYS_copy_file_range;
     METADATA Descriptor: SYS_close SYS_fstat SYS_getdents64 SYS_ftruncate SYS_lseek SYS_fstatfs;
-    METADATA Path: SYS_open SYS_creat SYS_stat SYS_lstat SYS_access SYS_mkdir SYS_rmdir SYS_unlink SYS_rename
-        SYS_readlink SYS_statfs SYS_truncate;
+    METADATA Path: SYS_statfs SYS_truncate;
     METADATA PathAt: SYS_openat SYS_newfstatat SYS_statx SYS_faccessat SYS_faccessat2 SYS_mkdirat SYS_unlinkat
         SYS_renameat SYS_renameat2 SYS_readlinkat;
     LOCK Descriptor: SYS_flock SYS_fcntl;
@@ -47,9 +47,12 @@ pub struct Blockage {
     pub file_system: Option<Text>,
 }
 
-/// Keeps a thread's mount table.
+/// Keeps what does not change in a thread.
 #[derive(Default)]
-pub struct Inspector(Option<Mounts>);
+pub struct Inspector {
+    mounts: Option<Mounts>,
+    is_narrow: Option<bool>,
+}
 
 impl Inspector {
     /// None where the thread is not blocked.
@@ -77,7 +80,13 @@ impl Inspector {
             return matches!(state, 'D' | 'S')
                 .then(|| Blockage { operation: Some(OffCpu::FAULT.into()), ..Blockage::default() });
         }
-        let &(_, name, operation, file) = CALLS.iter().find(|call| call.0 == number)?;
+        let is_narrow = *self.is_narrow.get_or_insert_with(|| crate::untraceable::is_32_bit(pid));
+        let number =
+            if is_narrow { arch::NARROW_CALLS.iter().find(|call| call.0 == number)?.1 } else { number };
+        let on_paths =
+            arch::PATH_CALLS.iter().map(|&(number, name)| (number, name, OffCpu::METADATA, File::Path));
+        let (_, name, operation, file) =
+            CALLS.iter().copied().chain(on_paths).find(|call| call.0 == number)?;
         let link = |name: &str| std::fs::read_link(format!("/proc/{pid}/{name}")).ok();
         let descriptor = |number: u64| {
             if number as i32 == libc::AT_FDCWD { link("cwd") } else { link(&format!("fd/{}", number as i32)) }
@@ -94,10 +103,10 @@ impl Inspector {
         // Pipes, sockets and terminals are no storage, and a read that can be interrupted is usually from one.
         let path = path
             .filter(|path| path.is_absolute() && (!path.starts_with("/dev") || path.starts_with("/dev/shm")));
-        if self.0.is_none() {
-            self.0 = Some(Mounts::of(&Process::new(pid).ok()?));
+        if self.mounts.is_none() {
+            self.mounts = Some(Mounts::of(&Process::new(pid).ok()?));
         }
-        let file_system = path.as_ref().and_then(|path| self.0.as_ref()?.file_system(path));
+        let file_system = path.as_ref().and_then(|path| self.mounts.as_ref()?.file_system(path));
         let sleeps_on_storage = file_system.is_some_and(|kind| {
             ["fuse", "nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs", "9p"]
                 .iter()

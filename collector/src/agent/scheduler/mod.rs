@@ -9,13 +9,15 @@ mod estimate;
 pub(crate) mod perf;
 mod quota;
 mod rivals;
-mod task;
+pub(crate) mod task;
 mod timeline;
+
+pub(crate) use rivals::user_name;
 
 use super::clock::Clock;
 use super::code::Stack;
 use super::mapping::Mapping;
-use super::output::Batch;
+use super::output::{Batch, Space};
 use estimate::Estimate;
 use itertools::Itertools;
 use quota::Quota;
@@ -29,6 +31,9 @@ use timeline::{Rows, Timeline};
 use tracecap_schemas::Text;
 use tracecap_schemas::tables::{Process, Sample};
 use tracecap_wire::record::Lapse;
+
+/// Where room is short, only longer spells are kept.
+const LONG_SPELL_NS: i64 = 10_000_000;
 
 /// Samples come every 5 ms of CPU time at first. The period doubles after a minute, and again at each
 /// fourfold age, up to 80 ms. It is no round number, lest it beat with the program's own rhythm.
@@ -238,8 +243,9 @@ impl Scheduler {
     }
 
     /// Moves the finished rows to `batch`. Without one they are dropped, and counted as lost.
-    pub fn flush(&mut self, batch: Option<&mut Batch>) {
-        let ((off_cpu, migrations), samples) = (self.rows.take_finished(), std::mem::take(&mut self.samples));
+    pub fn flush(&mut self, batch: Option<&mut Batch>, space: Space) {
+        let ((mut off_cpu, migrations), samples) =
+            (self.rows.take_finished(), std::mem::take(&mut self.samples));
         let Some(batch) = batch else {
             let dropped =
                 off_cpu.iter().map(|row| row.process).chain(migrations.iter().map(|row| row.process));
@@ -249,9 +255,15 @@ impl Scheduler {
             }
             return;
         };
+        match space {
+            Space::Ample => {
+                batch.add(&migrations);
+                batch.add(&samples);
+            }
+            Space::Tight => off_cpu.retain(|spell| spell.duration_ns >= LONG_SPELL_NS),
+            Space::Full => off_cpu.retain(|spell| spell.duration_ns >= 100 * LONG_SPELL_NS),
+        }
         batch.add(&off_cpu);
-        batch.add(&migrations);
-        batch.add(&samples);
     }
 }
 

@@ -1,6 +1,7 @@
 //! One thread's context switches and samples, from a perf event that needs no privilege.
 
 use crate::agent::code::Stack;
+use crate::arch;
 use perf_event::data::Record;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
@@ -10,8 +11,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 const RING_BYTES: usize = 64 << 10;
 /// Enough to get from the C library back to its caller.
 const STACK_BYTES: u32 = 1024;
-/// The frame pointer, stack pointer and instruction pointer of x86, in the order that samples give them.
-const REGISTERS: u64 = 0b111 << 6;
+/// Nearly all that a ring holds.
+const WHOLE_STACK_BYTES: u32 = 60 << 10;
 
 const RECORD_EXIT: u32 = 4;
 const RECORD_SWITCH: u32 = 14;
@@ -40,6 +41,15 @@ impl Events {
     }
 
     pub fn open(tid: i32, period_ns: i64) -> io::Result<Self> {
+        Self::with_stack(tid, period_ns, STACK_BYTES)
+    }
+
+    /// For one sample of a whole stack, as soon as the thread runs.
+    pub fn for_one_stack(tid: i32) -> io::Result<Self> {
+        Self::with_stack(tid, 500_000, WHOLE_STACK_BYTES)
+    }
+
+    fn with_stack(tid: i32, period_ns: i64, stack_bytes: u32) -> io::Result<Self> {
         let counter = Builder::new(Software::CPU_CLOCK)
             .observe_pid(tid)
             .any_cpu()
@@ -55,8 +65,8 @@ impl Events {
                     | SampleFlag::REGS_USER
                     | SampleFlag::STACK_USER,
             )
-            .sample_regs_user(REGISTERS)
-            .sample_stack_user(STACK_BYTES)
+            .sample_regs_user(arch::SAMPLED_REGISTERS)
+            .sample_stack_user(stack_bytes)
             .sample_period(period_ns as u64)
             .clockid(Clock::MONOTONIC)
             .wakeup_watermark(RING_BYTES / 2)
@@ -93,10 +103,11 @@ impl Events {
             match record.parse_record() {
                 Ok(Record::Lost(lost)) => visit(Event::Lost(lost.lost as i64)),
                 Ok(Record::Sample(sample)) => {
-                    if let (Some(time), Some(&[bp, sp, ip])) =
-                        (sample.time(), sample.regs_user().map(|registers| &*registers.regs))
-                    {
-                        let stack = Stack { ip, sp, bp, top: sample.stack_user().unwrap_or_default() };
+                    if let (Some(time), Some(registers)) = (
+                        sample.time(),
+                        sample.regs_user().and_then(|registers| arch::from_sample(&registers.regs)),
+                    ) {
+                        let stack = Stack { registers, top: sample.stack_user().unwrap_or_default() };
                         visit(Event::Sample { time_ns: time as i64, stack });
                     }
                 }

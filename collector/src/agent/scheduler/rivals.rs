@@ -227,7 +227,7 @@ impl Suspect {
 }
 
 /// From the local file only: asking a directory server could hold up the agent.
-fn user_name(uid: u32) -> Text {
+pub fn user_name(uid: u32) -> Text {
     let (users, uid) = (crate::read_trimmed("/etc/passwd").unwrap_or_default(), uid.to_string());
     let entry = users.lines().find(|line| line.split(':').nth(2) == Some(&uid));
     entry.and_then(|line| line.split(':').next()).map_or_else(|| format!("uid {uid}").into(), Text::from)

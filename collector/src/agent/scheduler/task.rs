@@ -1,5 +1,6 @@
 //! One thread's files in `/proc`, kept open so that reading them is one system call each.
 
+use crate::arch::Registers;
 use procfs::FromRead;
 use procfs::process::{Schedstat, Stat};
 use std::fs::File;
@@ -54,6 +55,21 @@ impl Task {
         Ok(number.and_then(|number| Some((number, [argument()?, argument()?]))))
     }
 
+    /// Where it is blocked; None while it runs.
+    pub fn resting_place(&self) -> std::io::Result<Option<Registers>> {
+        let line = std::fs::read_to_string(format!("{}/syscall", self.folder))?;
+        let mut numbers = line
+            .split_whitespace()
+            .rev()
+            .map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        Ok(numbers.next().zip(numbers.next()).map(|(ip, sp)| Registers { ip, sp, ..Registers::default() }))
+    }
+
+    /// How often it has blocked.
+    pub fn sleeps(&self) -> Option<u64> {
+        procfs::process::Status::from_file(format!("{}/status", self.folder)).ok()?.voluntary_ctxt_switches
+    }
+
     pub fn wait_channel(&self) -> Option<String> {
         crate::read_trimmed(format!("{}/wchan", self.folder))
             .filter(|name| !["", "0"].contains(&name.as_str()))
@@ -76,4 +92,16 @@ pub fn numbered(folder: &str) -> Vec<i32> {
 
 pub fn threads_of(pid: i32) -> Vec<i32> {
     numbered(&format!("/proc/{pid}/task"))
+}
+
+/// Our id for the thread that a process in a namespace of its own knows as `own`.
+pub fn outer_id(pid: i32, own: i32) -> i32 {
+    let inner = |tid: i32| {
+        procfs::process::Status::from_file(format!("/proc/{pid}/task/{tid}/status")).ok()?.nspid?.pop()
+    };
+    [own]
+        .into_iter()
+        .chain(std::iter::once(pid).flat_map(threads_of))
+        .find(|&tid| inner(tid) == Some(own))
+        .unwrap_or(own)
 }

@@ -14,7 +14,14 @@ pub fn explain(command: &[OsString]) -> Option<String> {
     })
 }
 
-fn problem(program: &Path) -> Option<&'static str> {
+pub fn is_32_bit(pid: i32) -> bool {
+    let elf = File::open(format!("/proc/{pid}/exe"))
+        .ok()
+        .and_then(|file| ElfStream::<AnyEndian, _>::open_stream(file).ok());
+    elf.is_some_and(|elf| elf.ehdr.class == Class::ELF32)
+}
+
+pub fn problem(program: &Path) -> Option<&'static str> {
     let file = File::open(program).ok()?;
     let is_set_id = file.metadata().ok()?.mode() & (libc::S_ISUID | libc::S_ISGID) != 0;
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
