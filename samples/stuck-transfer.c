@@ -1,14 +1,17 @@
-/* The ranks talk over TCP, and rank 1 starts to drop all that comes to it, as behind a firewall. It hangs. */
+/* The ranks talk over TCP, and rank 1 is cut off, as by a firewall. It hangs. */
 #include "sample.h"
-#include <linux/filter.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 
-NAMED void go_deaf(void)
+/* Each connection stays open, and the library is left with a socket that leads nowhere. */
+NAMED void cut_off(void)
 {
-    struct sock_fprog drop_all = {1, &(struct sock_filter)BPF_STMT(BPF_RET, 0)};
-    for (int fd = 3, protocol; fd < 256; fd++)
-        if (!getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol}) && protocol == IPPROTO_TCP)
-            setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &drop_all, sizeof drop_all);
+    int nowhere[2], protocol;
+    socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, nowhere);
+    for (int fd = 255; fd > 2; fd--)
+        if (!getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol}) && protocol == IPPROTO_TCP
+            && fcntl(fd, F_DUPFD, 256) > 0)
+            dup2(nowhere[0], fd);
 }
 
 int main(int argc, char **argv)
@@ -23,7 +26,7 @@ int main(int argc, char **argv)
     for (int step = 0; step < 10; step++) {
         compute(30);
         if (faulty && rank == 1 && step == 5)
-            go_deaf();
+            cut_off();
         if (rank == 0)
             MPI_Recv(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         MPI_Send(&value, 1, MPI_INT, rank ^ 1, 0, MPI_COMM_WORLD);

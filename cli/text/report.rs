@@ -165,6 +165,7 @@ fn overview(page: &mut Page, report: &Report) {
     row("Not seen", report.not_seen.join("; "));
     row("Damaged", report.damage.iter().join("; "));
     let lost = match report.run.lost_events {
+        0 if report.capture.is_cut => "a part left out".into(),
         0 if report.damage.is_empty() => "nothing lost".into(),
         0 => "some files lost".into(),
         events => format!("{} LOST as the agent fell behind", count(events, "event")),

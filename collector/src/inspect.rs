@@ -121,6 +121,8 @@ pub fn print_host(job: &str) -> Result<()> {
     let is_member = |process: &Process| {
         let environment = environment_of(process);
         environment.get("SLURM_JOB_ID").is_some_and(|id| id == job)
+            // One machine may be several of Slurm's nodes.
+            && environment.get("SLURMD_NODENAME") == std::env::var("SLURMD_NODENAME").ok().as_ref()
             && Launched::detect(process, &environment).map(|launched| launched.launch) != own
     };
     let pids =

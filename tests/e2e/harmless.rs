@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 /// Returns what it printed.
 #[track_caller]
 fn same_as_untraced(lab: &Lab, job: &str) -> String {
+    lab.clear();
     let plain = succeed(&mut lab.command(job));
     lab.clear();
     let traced = succeed(&mut lab.command(&format!("tracecap run --no-report -o run -- {job}")));
@@ -110,17 +111,41 @@ fn static_and_32_bit_programs_are_watched_from_outside() {
 fn ranks_in_a_container_are_traced_where_its_libc_allows() {
     let lab = Lab::new();
     let program = lab.build(Mpi::Mpich, "tests/programs/counter.c");
-    // The ordinary user cannot reach the repository.
-    let copy = |environment: &str, to: &str| {
-        succeed(
-            std::process::Command::new("cp")
-                .arg("-a")
-                .arg(in_repository("target").join(environment))
-                .arg(lab.path(to)),
-        )
+    let images = format!(
+        "for image in image old; do mkdir -p $image/usr $image/etc $image/tmp $image/proc $image/sys $image/dev $image/var/tmp; \
+         install -D /dev/null $image/.singularity.d/env/99-base.sh; done; cp -d /bin /lib /lib64 image; \
+         mkdir old/bin; cp -a {0}/lib64 old; cp {0}/usr/bin/getconf old/bin",
+        in_repository("target/glibc-2.17/x86_64-conda-linux-gnu/sysroot").display()
+    );
+    succeed(lab.command("sh -ec").arg(images));
+    let apptainer = from_conda("apptainer", "apptainer");
+    let inside = |options: &str| {
+        format!("{apptainer} -s exec {options} -B /usr,/etc/alternatives,/etc/ld.so.cache image")
     };
-    copy("apptainer", "apptainer");
-    let _ = (program, copy);
+    for (ranks, options) in [(2, ""), (1, "--cleanenv --pid")] {
+        let launcher = if ranks == 2 {
+            Mpi::Mpich.run(2, "-genv UCX_TLS tcp,self -genv MPIR_CVAR_NOLOCAL 1")
+        } else {
+            String::new()
+        };
+        assert_eq!(
+            same_as_untraced(&lab, &format!("{launcher} {} {program} 50 100", inside(options))),
+            format!("total {}\n", 50 * ranks)
+        );
+        assert_eq!(lab.assert_whole()["run"]["mpi_calls"], 52 * ranks);
+        assert_eq!(lab.number("SELECT count(*) FROM mpi_calls JOIN processes USING (process) WHERE tid <> pid OR call_site NOT LIKE '%counter.c%'"), 0);
+    }
+
+    // A static shell, and one that the probe would keep from starting.
+    for shell in ["/bin/busybox", "old/bin/getconf"] {
+        succeed(&mut lab.command(&format!("cp {shell} old/bin/sh")));
+        lab.clear();
+        let output = succeed(&mut lab.command(&format!(
+            "tracecap run -o run -- {apptainer} -s exec old /bin/getconf GNU_LIBC_VERSION"
+        )));
+        assert_eq!(text(&output.stdout), "glibc 2.17\n");
+        assert_says(output.stderr, &["No process was traced"]);
+    }
 }
 
 #[test]

@@ -28,6 +28,7 @@ fn report(processes: i64, wall_ms: i64, locked_memory: &str, fill: impl FnOnce(&
         start_ns: START_NS,
         end_ns,
         limits: limits.clone().into(),
+        clean_exit: true,
         ..Process::default()
     };
     put(folder.path(), (0..processes).map(process));

@@ -17,8 +17,8 @@ const LISTED_SHARE: f64 = 0.02;
 const LISTED_NS: f64 = 5e9;
 /// A process is named in a finding if it has at least this share of the worst one's part in it.
 const NAMED_SHARE: f64 = 0.2;
-/// The failures that explain a transfer that never ends.
-const FATAL_BELOW_MPI: [&str; 2] = ["connection-failure", "rdma-retry"];
+/// The failures that explain a transfer that never ends, or a death right after them.
+const FATAL_BELOW_MPI: [&str; 3] = ["connection-failure", "registration-failure", "rdma-retry"];
 const TIMELINE_PARTS: usize = 20;
 
 #[derive(Default)]
@@ -72,9 +72,20 @@ pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed, scene: &Scene) -> Ju
             FATAL_BELOW_MPI.contains(&&*finding.cause)
                 && finding.ranks.iter().any(|rank| stop.ranks.contains(rank))
         };
-        if &*stop.cause == "stuck-transfer" {
-            judged.findings.iter_mut().filter(is_below).for_each(|finding| finding.stopped_job = true);
-        }
+        let is_fatal = |finding: &&mut Finding| match &*stop.cause {
+            "stuck-transfer" => true,
+            "rank-died" => {
+                stop.ranks.len() == 1
+                    && (finding.to_s - stop.from_s).abs() < 1.0 + job.wall_ns as f64 / 1e9 / BUCKETS as f64
+            }
+            _ => false,
+        };
+        judged
+            .findings
+            .iter_mut()
+            .filter(is_below)
+            .filter(is_fatal)
+            .for_each(|finding| finding.stopped_job = true);
         judged.findings.push(stop);
     }
     judged.findings.sort_by(order);

@@ -17,9 +17,21 @@ pub fn why_empty(job: &Job) -> String {
     }
 }
 
-pub fn not_seen(job: &Job, replayed: &Replayed, traffic: &super::Traffic) -> Vec<String> {
+pub fn not_seen(job: &Job, replayed: &Replayed, traffic: &super::Traffic, is_live: bool) -> Vec<String> {
     let mut gaps =
         job.run.trouble.iter().map(|trouble| format!("the rest of the run, as {trouble}")).collect_vec();
+    let silent = job
+        .hosts
+        .iter()
+        .filter(|host| !host.finished && !is_live && job.run.trouble.is_empty())
+        .collect_vec();
+    if let Some(first) = silent.iter().map(|host| host.end_ns).min() {
+        let hosts = some_of(&silent.iter().map(|host| &host.host).unique().collect_vec());
+        gaps.push(format!(
+            "{hosts} after {}, when the agent there was last heard",
+            seconds(job.run_time(first).max(0) as f64)
+        ));
+    }
     let watched = job
         .process_ids()
         .filter_map(|process| Some((job[process].untraceable.clone()?, process)))

@@ -69,6 +69,8 @@ pub struct Capture {
     /// The agents' CPU time, and the time that ranks waited for them, as a share of all ranks' time.
     pub cost: f64,
     pub bytes: u64,
+    /// Whether an agent died, or left rows out for lack of room.
+    pub is_cut: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,14 +104,16 @@ impl Report {
         let Judgement { findings, mut ruled_out, mut remarks } = findings::judge(job, focus, replayed, scene);
         remarks.extend(crate::setup::odd_hosts(job));
         let network = Traffic::new(job);
-        let (mut not_seen, damage) = (gaps::not_seen(job, replayed, &network), archive.damage());
-        not_seen.extend(scene.gaps());
+        let (mut not_seen, damage) =
+            (gaps::not_seen(job, replayed, &network, archive.live), archive.damage());
+        not_seen.extend(scene.gaps().filter(|_| archive.live || job.run.capture_end_ns.is_some()));
         let pieces = &job.clock_pieces;
+        let is_cut = replayed.summed_from.is_some()
+            || job.hosts.iter().any(|host| host.thinned_ns.is_some() || !host.finished && !archive.live);
         let is_whole = damage.is_empty()
             && replayed.distrusted.is_empty()
             && job.launches.iter().all(|launch| launch.untraced_ranks().next().is_none())
-            && (archive.live || job.hosts.iter().all(|host| host.finished))
-            && job.hosts.iter().all(|host| host.thinned_ns.is_none())
+            && !is_cut
             && job
                 .processes
                 .iter()
@@ -152,6 +156,7 @@ impl Report {
             capture: Capture {
                 cost: collector_ns.map(|ns| ns as f64).sum::<f64>() / (job.wall_ns as f64 * widest as f64),
                 bytes: archive.bytes(),
+                is_cut,
             },
             damage,
         }

@@ -65,6 +65,13 @@ impl Death {
                 && !job[process].clean_exit
                 && !job[process].outlived
         });
+        // A script may well kill its own server, and a program may leave without its destructors.
+        let dead = dead.filter(|&process| {
+            let row = &job[process];
+            row.mpi_library.is_some()
+                || job.run.exit_status != Some(0)
+                    && (row.signal.is_some() || row.exit_status.is_some_and(|status| status != 0))
+        });
         let mut deaths: Vec<_> =
             dead.map(|process| Self::of(job, sites, process, attempt(process))).collect();
         let first_at = deaths.iter().map(|death| death.at).min();
@@ -72,8 +79,16 @@ impl Death {
         let is_at_limit =
             |at: i64| job.run.deadline_ns.is_some_and(|ns| (job.run_time(ns) - at).abs() < NEAR_LIMIT_NS);
         // Slurm signals the ranks and `run` at the same time.
-        let is_too_late =
-            |at: i64| deaths.iter().any(|death| death.at < at - if death.is_own() { 0 } else { PROMPT_NS });
+        let is_too_late = |at: i64| {
+            deaths.iter().any(|death| {
+                death.at
+                    < at - if death.is_own() || death.manner == Manner::Killed("SIGKILL".into()) {
+                        0
+                    } else {
+                        PROMPT_NS
+                    }
+            })
+        };
         if let Some((by, at)) = stopped.filter(|(_, at)| !is_too_late(*at)) {
             let manner =
                 if is_at_limit(at) && &*by == "SIGTERM" { Manner::TimeLimit } else { Manner::Stopped(by) };
@@ -86,7 +101,8 @@ impl Death {
                 attempt: None,
             });
         }
-        deaths.sort_by_key(|death| death.at);
+        // Of two that were seen to die at once, one that was waiting has more likely followed.
+        deaths.sort_by_key(|death| (death.at, death.attempt.as_ref().map(|attempt| attempt.start)));
         let together = deaths.partition_point(|death| Some(death.at - TOGETHER_NS) < first_at);
         let is_all_killed = deaths.iter().all(|death| death.manner == Manner::Killed("SIGKILL".into()));
         // Hydra kills the rank that reports an error along with the rest, and exits with that error's code.

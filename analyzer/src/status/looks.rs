@@ -5,7 +5,7 @@ use crate::words::{self, numbered};
 use foldhash::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use tracecap_schemas::tables::{Code, Stack, is_runtime};
+use tracecap_schemas::tables::{Code, Sample, Stack, is_runtime};
 use tracecap_schemas::{Archive, Text};
 
 /// So many equal looks in a row say that a rank stays where it is.
@@ -35,6 +35,8 @@ pub struct Look {
     /// Since when, and in how many looks, it has been in that call or outside any.
     pub since: i64,
     looks: usize,
+    /// The module and offset of `place`.
+    address: (Option<Text>, Option<i64>),
     /// Outermost first, and down to the MPI function.
     frames: Vec<String>,
     unread: Option<Text>,
@@ -82,6 +84,7 @@ impl Look {
             function: own.map(|code| code.function_or_module()),
             place: own.map(|code| code.call_site().into()),
             mpi_function: mpi_function.map(Into::into),
+            address: own.map(|code| (code.module.clone(), code.offset)).unwrap_or_default(),
             at,
             since: at,
             looks: usize::from(row.unread.is_none()),
@@ -139,6 +142,22 @@ impl Looks {
             }
             threads.insert(tid, look);
             looks.1.insert(process, job[process].pid);
+        }
+        // Samples come far more often than looks, and one elsewhere in the caller's code says that a call has returned.
+        let is_watched = job.processes.iter().any(|row| row.untraceable.is_some());
+        for sample in is_watched.then(|| archive.each::<Sample>()).into_iter().flatten() {
+            let Some((process, code)) = job.id(sample.process).zip(job.transport.code.get(&sample.code))
+            else {
+                continue;
+            };
+            let look = looks.0.get_mut(&process).and_then(|threads| threads.get_mut(&sample.tid));
+            if let Some(look) = look
+                .filter(|look| look.mpi_function.is_some() && job.time(process, sample.time_ns) >= look.since)
+                && look.address.0 == code.module
+                && look.address.1 != code.offset
+            {
+                look.looks = 0;
+            }
         }
         looks
     }

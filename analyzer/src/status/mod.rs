@@ -20,7 +20,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use standing::Standing;
 use tracecap_schemas::Text;
-use tracecap_schemas::tables::Finding;
+use tracecap_schemas::tables::{Finding, OffCpu};
 
 /// A rank's own entry lists no more requests or peers than this. Its group has all the peers.
 const LISTED: usize = 32;
@@ -101,8 +101,11 @@ impl Status {
                 if scene.is_visit() { "on another host, or gone" } else { "not traced, or never started" }
             )
         });
-        let is_wanted =
-            |finding: &&Finding| finding.stopped_job || is_untraced || stops::is_stop(&finding.cause);
+        let is_wanted = |finding: &&Finding| {
+            finding.stopped_job
+                || is_untraced && finding.culprit.as_deref() != Some(OffCpu::COLLECTOR)
+                || stops::is_stop(&finding.cause)
+        };
         Self {
             run,
             quiet_s: scene.quiet_ns().map(|ns| ns as f64 / 1e9),

@@ -60,6 +60,7 @@ impl Fate {
                 (row.signal, row.clean_exit) =
                     (Some(crate::signal_name(libc::WTERMSIG(status)).into()), false);
             }
+            Some(0) if row.mpi_library.is_none() => row.clean_exit = true,
             status => {
                 row.exit_status = status.filter(|_| !row.clean_exit).map(|status| libc::WEXITSTATUS(status))
             }

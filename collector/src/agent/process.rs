@@ -29,6 +29,8 @@ pub struct Traced {
     recorded: Process,
     pinned_bytes: i64,
     lacks_descriptors: bool,
+    /// Whether it is in a namespace with other thread ids than ours.
+    has_own_ids: bool,
     pub fate: Fate,
     /// When it last finished a call.
     pub moved_ns: i64,
@@ -42,6 +44,7 @@ impl Traced {
     pub fn new(pid: i32, host: &mut Shared) -> Option<Self> {
         let proc = procfs::process::Process::new(pid).ok()?;
         let row = setup::process(&proc, &host.row, host.clock.now_ns());
+        let has_own_ids = proc.status().ok()?.nspid.is_some_and(|ids| ids.last() != Some(&pid));
         let mut addresses = AddressSpace::default();
         addresses.read(&proc, &mut host.code);
         host.batch.add(std::slice::from_ref(&row));
@@ -61,6 +64,7 @@ impl Traced {
             streams,
             ended_blocks,
             recorded: row,
+            has_own_ids,
             pinned_bytes,
             lacks_descriptors,
             fate,
@@ -91,7 +95,7 @@ impl Traced {
     }
 
     pub fn add_thread(&mut self, mapping: Mapping, host: &mut Shared) {
-        let stream = Stream::new(self.pid(), mapping);
+        let stream = Stream::new(self.has_own_ids.then_some(self.pid()), mapping);
         host.scheduler.watch(self.pid(), Identity::of(&self.state.row));
         // The transport ring is no thread's own.
         let (tid, ring) =
@@ -238,10 +242,13 @@ impl Traced {
         self.flush_transport(host.clock.now_ns(), &mut host.batch);
         std::mem::take(&mut self.streams).into_iter().for_each(|stream| self.retire(stream, host));
         self.take_blocks(blocks);
+        // A main thread may also end long before its process.
+        let exit_ns =
+            host.scheduler.exit_ns(self.pid()).filter(|&ns| ns >= self.moved_ns - *QUIET_NS.start());
         host.scheduler.forget(self.pid(), &host.clock);
         let State { mut row, addresses, finalized, .. } = self.state;
         setup::add_libraries(&mut row, addresses.libraries());
-        (row.end_ns, row.outlived) = (self.fate.died_ns.or(Some(host.clock.now_ns())), outlived);
+        (row.end_ns, row.outlived) = (exit_ns.or(self.fate.died_ns).or(Some(host.clock.now_ns())), outlived);
         row.clean_exit = finalized || (exited || row.untraceable.is_some()) && row.mpi_library.is_none();
         row.exhausted = (self.lacks_descriptors && !row.clean_exit).then(|| Process::DESCRIPTORS.into());
         (row, self.fate)

@@ -222,12 +222,19 @@ impl<'a> Recorder<'a> {
         {
             self.watch_from_outside(pid, why);
         }
-        let has_ended = |process: &mut Traced| {
+        let has_ended = |process: &&Traced| {
             process.is_exiting()
                 || process.fate.died_ns.is_some()
                 || self.host.scheduler.has_died(process.pid())
         };
-        let ended: Vec<_> = self.processes.extract_if(.., has_ended).collect();
+        let ended: Vec<_> = self.processes.iter().filter(has_ended).map(Traced::pid).collect();
+        // Rings that they offered just before may still be on their way.
+        if !ended.is_empty() {
+            let news = self.server.receive();
+            self.hear(news);
+            self.drain();
+        }
+        let ended: Vec<_> = self.processes.extract_if(.., |process| ended.contains(&process.pid())).collect();
         let any_ended = !ended.is_empty();
         for process in ended {
             self.departed.add(process.end(false, &mut self.blocks, &mut self.host), &mut self.host.batch);

@@ -7,6 +7,8 @@ use tracecap_schemas::tables::Process;
 const MEMORY_NS: i64 = 10_000_000_000;
 /// A library may delete its files as it fails.
 const SHARED_MEMORY_NS: i64 = 1_000_000_000;
+/// What dying ranks may have given back by the time that it is looked at.
+const FREED_BYTES: u64 = 64 << 20;
 
 pub struct Shortages {
     oom_kills: u64,
@@ -29,7 +31,8 @@ impl Shortages {
         let kills = oom_kills();
         self.struck_ns.retain(|ns| now - ns < MEMORY_NS);
         self.struck_ns.extend((std::mem::replace(&mut self.oom_kills, kills)..kills).map(|_| now));
-        if rustix::fs::statvfs(Process::SHARED_MEMORY).is_ok_and(|space| space.f_bavail < space.f_blocks / 50)
+        if rustix::fs::statvfs(Process::SHARED_MEMORY)
+            .is_ok_and(|space| space.f_bavail < (FREED_BYTES / space.f_frsize.max(1)).min(space.f_blocks / 2))
         {
             self.full_ns = now;
         }

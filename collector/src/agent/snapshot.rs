@@ -96,6 +96,8 @@ fn stack_at(pid: i32, registers: Registers) -> Result<Vec<u8>, &'static str> {
 
 /// If we are killed meanwhile, the kernel lets a seized thread run on.
 fn stopped(pid: i32, tid: i32) -> Copy {
+    // Our own work has just held up some rank, and made the others wait for it.
+    std::thread::sleep(std::time::Duration::from_millis(5));
     // SAFETY: system calls on plain structures of the sizes given.
     unsafe {
         if libc::ptrace(libc::PTRACE_SEIZE, tid, 0usize, 0usize) != 0 {

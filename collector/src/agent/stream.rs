@@ -84,11 +84,12 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(pid: i32, mapping: Mapping) -> Self {
+    /// `contained` is its process, where that has thread ids of its own.
+    pub fn new(contained: Option<i32>, mapping: Mapping) -> Self {
         Self {
             tid: match mapping.header().tid.load(Relaxed) as i32 {
                 0 => 0,
-                own => outer_id(pid, own),
+                own => contained.map_or(own, |pid| outer_id(pid, own)),
             },
             has_moved: true,
             mapping: Arc::new(mapping),

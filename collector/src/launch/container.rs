@@ -8,8 +8,9 @@ use std::path::Path;
 use std::process::Command;
 use tracecap_wire::link::{SETTINGS_VARIABLE, Settings};
 
-/// The runtime reads it inside, after the image's own. A libc that cannot load the probe says so, and is left alone.
-pub const SCRIPT: &str = r#"if [ -n "${TRACECAP_PROBE:-}" ] && [ "$(LD_PRELOAD="$TRACECAP_PROBE" /bin/sh -c 'echo loads' 2>&1)" = loads ]; then
+/// The runtime reads it inside, after the image's own. The probe is used only where the image's shell is seen to load it.
+pub const SCRIPT: &str = r#"if [ -n "${TRACECAP_PROBE:-}" ] && [ "$(LD_PRELOAD="$TRACECAP_PROBE" /bin/sh -c 'while read -r map; do
+    case $map in */libtracecap-*) echo loaded; exit;; esac; done </proc/self/maps' 2>&1)" = loaded ]; then
     export LD_PRELOAD="$TRACECAP_PRELOAD${LD_PRELOAD:+:$LD_PRELOAD}"
 fi 2>/dev/null
 unset TRACECAP_PROBE TRACECAP_PRELOAD

@@ -14,6 +14,8 @@ use tracecap_schemas::tables::Run;
 
 /// How long a hung job has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
+/// The file also keeps room for the run's last row on a disk that fills up.
+const RESERVE_BYTES: usize = 32 << 10;
 
 /// How often agents say that their ranks move.
 pub fn beat(options: &Options) -> Duration {
@@ -54,7 +56,7 @@ impl Watchdog {
 
     fn watch(&self, pid: i32) -> Option<()> {
         let file = layout::progress(&self.record.archive);
-        write_whole(&file, &[]).ok()?;
+        write_whole(&file, &[0; RESERVE_BYTES]).ok()?;
         let (mut last, mut since, mut has_spoken) = (None, Instant::now(), false);
         loop {
             std::thread::sleep(beat(&self.options));

@@ -201,10 +201,10 @@ fn prepare(command: &[OsString], options: &Options) -> Result<Prepared> {
 /// Lets the agents finish, and completes the run's row.
 fn conclude(record: Record, keeper: Keeper, command: &[OsString]) -> Result<PathBuf> {
     let (archive, shown) = (record.archive.clone(), record.archive.display());
-    if record.save(END_PATIENCE).is_none() {
+    let Some(saved) = record.save(END_PATIENCE) else {
         keeper.abandon();
         bail!("{shown} does not answer, so the trace ends where its file system stopped");
-    }
+    };
     let trouble = keeper.release();
     anyhow::ensure!(
         archive.join(layout::MARKER).exists(),
@@ -213,7 +213,7 @@ fn conclude(record: Record, keeper: Keeper, command: &[OsString]) -> Result<Path
     wait_for_other_agents(&archive);
     let _ = std::fs::remove_file(layout::progress(&archive));
     let untraceable = (!layout::has_processes(&archive)).then(|| untraceable::explain(command)).flatten();
-    if trouble.is_some() || untraceable.is_some() {
+    if saved.is_err() || trouble.is_some() || untraceable.is_some() {
         trouble.iter().for_each(|trouble| complain(trouble));
         record.change(|run| {
             (run.trouble, run.untraceable) =

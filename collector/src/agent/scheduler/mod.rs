@@ -73,6 +73,7 @@ struct Watched {
     threads: BTreeMap<i32, Thread>,
     lost_events: i64,
     died: bool,
+    exit_ns: Option<i64>,
 }
 
 pub struct Scheduler {
@@ -116,6 +117,7 @@ impl Scheduler {
             threads: BTreeMap::new(),
             lost_events: 0,
             died: false,
+            exit_ns: None,
         };
         self.quota.get_or_init(|| Quota::of(pid));
         let watched = self.processes.entry(pid).or_insert_with(new);
@@ -178,6 +180,10 @@ impl Scheduler {
                             }
                         }))
                     }
+                    perf::Event::Exit { time_ns } if tid == pid => {
+                        watched.exit_ns = Some(time_ns + offset_ns)
+                    }
+                    perf::Event::Exit { .. } => {}
                     perf::Event::Lost(count) => {
                         watched.lost_events += count;
                         timeline.forget_switch();
@@ -226,6 +232,11 @@ impl Scheduler {
 
     pub fn has_died(&self, pid: i32) -> bool {
         self.processes.get(&pid).is_none_or(|watched| watched.died)
+    }
+
+    /// When its main thread ended, by the kernel's own stamp.
+    pub fn exit_ns(&self, pid: i32) -> Option<i64> {
+        self.processes.get(&pid)?.exit_ns
     }
 
     pub fn lost_events(&self, pid: i32) -> i64 {

@@ -25,6 +25,7 @@ pub enum Event<'a> {
     In { time_ns: i64, cpu: i32 },
     Sample { time_ns: i64, stack: Stack<'a> },
     Lost(i64),
+    Exit { time_ns: i64 },
 }
 
 pub struct Events {
@@ -44,9 +45,9 @@ impl Events {
         Self::with_stack(tid, period_ns, STACK_BYTES)
     }
 
-    /// For one sample of a whole stack, as soon as the thread runs.
+    /// For one sample of a whole stack, once the thread has run for long enough to have forgotten our own turn on its CPU.
     pub fn for_one_stack(tid: i32) -> io::Result<Self> {
-        Self::with_stack(tid, 500_000, WHOLE_STACK_BYTES)
+        Self::with_stack(tid, 10_000_000, WHOLE_STACK_BYTES)
     }
 
     fn with_stack(tid: i32, period_ns: i64, stack_bytes: u32) -> io::Result<Self> {
@@ -102,6 +103,7 @@ impl Events {
             self.ended |= record.ty() == RECORD_EXIT;
             match record.parse_record() {
                 Ok(Record::Lost(lost)) => visit(Event::Lost(lost.lost as i64)),
+                Ok(Record::Exit(exit)) => visit(Event::Exit { time_ns: exit.time as i64 }),
                 Ok(Record::Sample(sample)) => {
                     if let (Some(time), Some(registers)) = (
                         sample.time(),

@@ -99,9 +99,5 @@ pub fn outer_id(pid: i32, own: i32) -> i32 {
     let inner = |tid: i32| {
         procfs::process::Status::from_file(format!("/proc/{pid}/task/{tid}/status")).ok()?.nspid?.pop()
     };
-    [own]
-        .into_iter()
-        .chain(std::iter::once(pid).flat_map(threads_of))
-        .find(|&tid| inner(tid) == Some(own))
-        .unwrap_or(own)
+    threads_of(pid).into_iter().find(|&tid| inner(tid) == Some(own)).unwrap_or(own)
 }
