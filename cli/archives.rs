@@ -7,7 +7,8 @@ use tracecap_schemas::Archive;
 use tracecap_schemas::archive::newest_in;
 
 pub fn open(path: Option<PathBuf>) -> Result<Archive> {
-    Archive::open(&path.map_or_else(|| newest_in(Path::new(".")), Ok)?)
+    let path = path.map_or_else(|| newest_in(Path::new(".")), Ok)?;
+    crate::progress::showing(|| Archive::open(&path))
 }
 
 /// Names each damaged file that reading came upon. An answer without some rows is a failure to a script.
@@ -23,4 +24,13 @@ pub fn name_damage(archives: &[Archive]) -> ExitCode {
         }
     }
     status
+}
+
+/// Fails where a view was drawn from a damaged cache.
+pub fn check_cache(timeline: &tracecap_analyzer::timeline::Timeline) -> Result<()> {
+    anyhow::ensure!(
+        !timeline.is_damaged(),
+        "the archive's cache was damaged, and has been removed; run this again"
+    );
+    Ok(())
 }

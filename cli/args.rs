@@ -33,15 +33,40 @@ pub enum Command {
     /// Show what changed between runs, and what that cost
     #[command(before_help = "Example: tracecap compare good-run bad-run")]
     Compare(Compare),
+    /// Browse findings and timelines, finished or live
+    #[command(before_help = "Example: tracecap tui good-run bad-run")]
+    Tui(Tui),
+    /// Write a run for another viewer
+    #[command(
+        before_help = "Example: tracecap export slow-run --format perfetto --from 9s --to 10s -o slow.pftrace"
+    )]
+    Export(Export),
     /// Query one archive, many, or a folder of them
     #[command(before_help = "Example: tracecap sql -c 'SELECT function, count(*) FROM mpi_calls GROUP BY 1'")]
     Sql(Sql),
+    /// Serve `sql --cluster` on this machine
+    #[command(before_help = "Example: srun tracecap worker --cluster ~/cluster --listen 0.0.0.0")]
+    Worker(Worker),
     /// Put an archive into one file, which every command reads
     #[command(before_help = "Example: tracecap pack slow-run --redact -o slow-run.tracecap")]
     Pack(Pack),
     /// Show what can be captured on this host as this user, and the fix for the rest
     #[command(before_help = "Example: srun tracecap doctor")]
     Doctor,
+    /// Print a shell's completions
+    #[command(
+        before_help = "Example: tracecap completions bash >~/.local/share/bash-completion/completions/tracecap"
+    )]
+    Completions {
+        #[arg(value_enum, ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder
+    #[command(before_help = "Example: tracecap man ~/.local/share/man/man1")]
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     #[command(name = START_COMMAND, hide = true)]
     StartAgent {
         #[arg(value_parser = settings)]
@@ -179,11 +204,52 @@ pub enum ReportFormat {
     #[default]
     Text,
     Json,
+    /// One page that needs no network
+    Html,
+}
+
+impl Scope {
+    pub fn checked(self) -> tracecap_analyzer::Scope {
+        if self.to.is_some_and(|to| to <= self.from.unwrap_or_default()) {
+            crate::wrong_call("--to must be later than --from, and than the start of the run");
+        }
+        tracecap_analyzer::Scope { from: self.from, to: self.to, ranks: self.ranks.map(|ranks| ranks.0) }
+    }
+}
+
+#[derive(Args)]
+pub struct Tui {
+    /// An archive, finished or live, or two to see side by side [default: the newest in this folder]
+    #[arg(value_name = "DIR", num_args = 0..=2)]
+    pub archives: Vec<PathBuf>,
+    /// Draw with ASCII only, as in a locale without UTF-8
+    #[arg(long)]
+    pub ascii: bool,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The archive [default: the newest in this folder]
+    #[arg(value_name = "DIR")]
+    pub archive: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: ExportFormat,
+    /// The file, which must not exist
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub scope: Scope,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum ExportFormat {
+    #[default]
+    Perfetto,
 }
 
 #[derive(Args)]
 pub struct Sql {
-    /// Archives, or folders that hold them [default: the newest archive in this folder]
+    /// Archives, packed files, folders that hold either, or s3:// URLs [default: the newest archive in this folder]
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// The query [default: a prompt, or else standard input]
@@ -191,6 +257,28 @@ pub struct Sql {
     pub command: Option<String>,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: SqlFormat,
+    /// Read the queries from this file
+    #[arg(short, long, value_name = "FILE", conflicts_with = "command")]
+    pub file: Option<PathBuf>,
+    /// What a query may take before it spills to disk [default: half of what there is]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<u64>,
+    /// Let the workers that meet in this folder do the work
+    #[arg(long, value_name = "DIR")]
+    pub cluster: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Worker {
+    /// A private folder that all of the cluster's machines see. It is made if need be
+    #[arg(long, value_name = "DIR")]
+    pub cluster: PathBuf,
+    /// The address to listen on, with or without a port; 0.0.0.0 for all
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = address)]
+    pub listen: std::net::SocketAddr,
+    /// What queries may take before they spill to disk [default: half of what there is]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

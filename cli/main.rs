@@ -5,13 +5,19 @@ mod archives;
 mod args;
 mod compare;
 mod doctor;
+mod export;
+mod html;
+mod manual;
 mod output;
 mod pack;
+mod perfetto;
+mod progress;
 mod report;
 mod run;
 mod sql;
 mod status;
 mod text;
+mod tui;
 mod values;
 
 use anyhow::Result;
@@ -47,8 +53,13 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Report(arguments) => report::run(arguments),
         Command::Status(arguments) => status::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
+        Command::Tui(arguments) => tui::run(arguments),
+        Command::Export(arguments) => export::run(arguments),
         Command::Sql(arguments) => sql::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
+        Command::Worker(arguments) => sql::serve(arguments).map(done),
+        Command::Completions { shell } => manual::completions(shell).map(done),
+        Command::Man { folder } => manual::man(&folder).map(done),
         Command::Doctor => doctor::run(),
         Command::StartAgent { settings } => agent::start(&settings).map(drop).map(done),
         Command::Relaunch { launcher, words } => launch::relaunch(&launcher, &words).map(done),

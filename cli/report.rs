@@ -1,24 +1,32 @@
 //! `tracecap report`.
 
 use crate::args::{self, ReportFormat};
-use crate::{archives, text};
+use crate::{archives, html, progress, text};
 use anyhow::Result;
 use std::io::Write;
 use std::process::ExitCode;
-use tracecap_analyzer::Scope;
+use tracecap_analyzer::timeline::Timeline;
 
 const OVER_LIMIT: u8 = 3;
 
 pub fn run(arguments: args::Report) -> Result<ExitCode> {
-    let args::Scope { from, to, ranks } = arguments.scope;
-    if to.is_some_and(|to| to <= from.unwrap_or_default()) {
-        crate::wrong_call("--to must be later than --from, and than the start of the run");
-    }
-    let archive = archives::open(arguments.archive)?;
-    let report = tracecap_analyzer::report(&archive, &Scope { from, to, ranks: ranks.map(|ranks| ranks.0) })?;
-    let shown = match arguments.format {
-        ReportFormat::Text => text::report(&report, &archive.path),
-        ReportFormat::Json => json(&report)?,
+    let (scope, archive) = (arguments.scope.checked(), archives::open(arguments.archive)?);
+    // Making the timeline makes the report as well.
+    let timeline = matches!(arguments.format, ReportFormat::Html)
+        .then(|| progress::showing(|| Timeline::of(&archive)))
+        .transpose()?;
+    let report = match &timeline {
+        Some(timeline) if !scope.is_narrowed() => timeline.analysis.report.clone(),
+        _ => progress::showing(|| tracecap_analyzer::report(&archive, &scope))?,
+    };
+    let shown = match (arguments.format, timeline) {
+        (_, Some(timeline)) => {
+            let (lanes, span) = timeline.within(&scope)?;
+            let page = progress::showing(|| html::report(&report, &timeline, &lanes, &span));
+            archives::check_cache(&timeline).map(|()| page)?
+        }
+        (ReportFormat::Json, _) => json(&report)?,
+        _ => text::report(&report, &archive.path),
     };
     std::io::stdout().write_all(shown.as_bytes())?;
     let status = archives::name_damage(&[archive]);

@@ -1,7 +1,7 @@
 //! `tracecap status`.
 
 use crate::args::{self, StatusFormat};
-use crate::{archives, report, text};
+use crate::{archives, progress, report, text};
 use anyhow::Result;
 use std::io::Write;
 use std::process::ExitCode;
@@ -21,7 +21,7 @@ pub fn run(arguments: args::Status) -> Result<ExitCode> {
         arguments.job.iter().try_for_each(|job| inspect::job(job, folder))?;
     }
     let archive = archives::open(visit.as_ref().map(|(folder, _)| folder.clone()).or(arguments.archive))?;
-    let mut status = Analysis::of(&archive).status;
+    let mut status = progress::showing(|| Analysis::of(&archive)).status;
     let has_stacks = arguments.stacks || visit.is_some();
     status.stacks.retain(|_| has_stacks);
     let shown = match arguments.format {

@@ -56,6 +56,14 @@ pub fn group(text: &str) -> Result<Sharing, String> {
     }))
 }
 
+/// Without a port, any free one.
+pub fn address(text: &str) -> Result<std::net::SocketAddr, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<std::net::IpAddr>().map(|ip| (ip, 0).into()))
+        .map_err(|_| "expected an address such as 0.0.0.0 or 10.1.2.3:7000")
+}
+
 pub fn settings(text: &str) -> Result<Settings, &'static str> {
     Settings::decode(text).ok_or("only tracecap itself calls this")
 }

@@ -52,6 +52,7 @@ pub(crate) struct Sinks {
     pub collectives: Sink<Collective>,
     pub stalls: Sink<Stall>,
     pub evidence: Option<Evidence>,
+    pub recorder: Option<crate::timeline::Recorder>,
 }
 
 /// Writes each of `tables` that has rows under `folder`, laid out as in an archive.

@@ -5,6 +5,7 @@
 //! messages and collectives. For each wait, [`blame`] finds the first cause, and works out how much earlier
 //! the job would be without each of the [`causes`]. The [`checks`] look for failures in the [`transport`].
 //! [`Report`] puts the result into words and figures, and [`Status`] says where the ranks stood at the end.
+//! A [`timeline`] keeps every call with its wait, for the views.
 
 mod blame;
 mod cache;
@@ -14,12 +15,14 @@ mod clocks;
 pub mod compare;
 mod derived;
 mod job;
+pub mod progress;
 mod replay;
 pub mod report;
 mod scope;
 mod setup;
 mod sites;
 pub mod status;
+pub mod timeline;
 mod transport;
 pub mod words;
 
@@ -45,22 +48,27 @@ impl Analysis {
     /// Of the whole run. It is worked out once, and kept in the archive.
     pub fn of(archive: &Archive) -> Self {
         Self::cached(archive)
-            .unwrap_or_else(|| Self::whole(archive, &job::Job::load(archive), &mut Sinks::default()))
+            .unwrap_or_else(|| Self::whole(archive, &job::Job::load(archive), &mut Sinks::default()).0)
     }
 
     fn cached(archive: &Archive) -> Option<Self> {
         let mut analysis: Self = cache::decode(&std::fs::read(archive.cached(&cache::name(SUMMARY))?).ok()?)?;
-        (analysis.report.run.name, analysis.status.run.name) = (archive.name.clone(), archive.name.clone());
+        analysis.rename(&archive.name);
         Some(analysis)
     }
 
-    fn whole(archive: &Archive, job: &job::Job, sinks: &mut Sinks) -> Self {
+    /// An archive may have been moved since it was analysed.
+    fn rename(&mut self, name: &str) {
+        (self.report.run.name, self.status.run.name) = (name.into(), name.into());
+    }
+
+    fn whole(archive: &Archive, job: &job::Job, sinks: &mut Sinks) -> (Self, replay::Replayed) {
         let focus = Scope::everything(job);
         let replayed = replay::run(archive, job, &focus, sinks);
         archive.vouch();
         let analysis = Self::new(archive, job, &focus, &replayed);
         archive.keep(&cache::name(SUMMARY), &cache::encode(&analysis));
-        analysis
+        (analysis, replayed)
     }
 
     fn new(archive: &Archive, job: &job::Job, focus: &scope::Focus, replayed: &replay::Replayed) -> Self {

@@ -26,25 +26,40 @@ impl Scope {
         Focus { span: 0..job.wall_ns, processes: vec![true; job.processes.len()], is_narrowed: false }
     }
 
-    pub(crate) fn focus(&self, job: &Job) -> Result<Focus> {
+    pub(crate) fn has(&self, rank: Option<i32>) -> bool {
+        self.ranks
+            .as_ref()
+            .is_none_or(|ranges| rank.is_some_and(|rank| ranges.iter().any(|range| range.contains(&rank))))
+    }
+
+    /// Its stretch of a run with these ranks. It fails where nothing of the run is left.
+    pub(crate) fn span(
+        &self,
+        wall_ns: i64,
+        ranks: impl Iterator<Item = Option<i32>> + Clone,
+    ) -> Result<Range<i64>> {
         let ns = |time: Duration| i64::try_from(time.as_nanos()).unwrap_or(i64::MAX);
-        let span = self.from.map_or(0, ns)..self.to.map_or(i64::MAX, ns).min(job.wall_ns);
+        let span = self.from.map_or(0, ns)..self.to.map_or(i64::MAX, ns).min(wall_ns);
         ensure!(
-            self.from.is_none() || span.start < job.wall_ns,
+            self.from.is_none() || span.start < wall_ns,
             "--from is after the end of the run, which took {}",
-            seconds(job.wall_ns as f64)
+            seconds(wall_ns as f64)
         );
-        let wanted = |rank: Option<i32>| match &self.ranks {
-            Some(ranges) => rank.is_some_and(|rank| ranges.iter().any(|range| range.contains(&rank))),
-            None => true,
-        };
-        let processes: Vec<_> = job.processes.iter().map(|process| wanted(process.rank)).collect();
         ensure!(
-            self.ranks.is_none() || processes.contains(&true),
+            self.ranks.is_none() || ranks.clone().any(|rank| self.has(rank)),
             "--ranks names no traced rank; this run has {}",
-            crate::words::ranks(job.processes.iter().filter_map(|process| process.rank))
+            crate::words::ranks(ranks.flatten())
         );
-        Ok(Focus { span, processes, is_narrowed: self.is_narrowed() })
+        Ok(span)
+    }
+
+    pub(crate) fn focus(&self, job: &Job) -> Result<Focus> {
+        let ranks = job.processes.iter().map(|process| process.rank);
+        Ok(Focus {
+            span: self.span(job.wall_ns, ranks.clone())?,
+            processes: ranks.map(|rank| self.has(rank)).collect(),
+            is_narrowed: self.is_narrowed(),
+        })
     }
 
     pub fn is_narrowed(&self) -> bool {

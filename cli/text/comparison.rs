@@ -8,16 +8,12 @@ use tracecap_analyzer::words::count;
 
 const SHOWN_CHANGES: usize = 15;
 
-fn signed(difference: &Difference) -> String {
+pub fn signed(difference: &Difference) -> String {
     let change = difference.other_s - difference.base_s;
     format!("{}{}", if change < 0.0 { '-' } else { '+' }, seconds(change.abs()))
 }
 
-pub fn comparison(comparison: &Comparison) -> String {
-    let mut page = Page::default();
-    for run in &comparison.runs {
-        page.item("", &format!("{}: {}, {}", run.name, count(run.ranks, "rank"), seconds(run.wall_s)));
-    }
+pub fn wall_times(comparison: &Comparison) -> String {
     let Comparison { wall, runs, .. } = comparison;
     let noise = match comparison.repeats {
         0 => "assumed; list repeats of the base after it to measure that".into(),
@@ -25,27 +21,35 @@ pub fn comparison(comparison: &Comparison) -> String {
     };
     let verdict = if wall.within_noise { "within" } else { "beyond" };
     let (base, last, ratio) = (&runs[0].name, &runs[runs.len() - 1].name, wall.other_s / wall.base_s);
-    page.line("");
-    page.item(
-        "",
-        &format!(
-            "{last} against {base}: {} ({ratio:.2}x), {verdict} the noise of {} ({noise}).",
-            signed(wall),
-            seconds(comparison.noise_s)
-        ),
-    );
-    page.line("");
-    for (finding, number) in comparison.findings.iter().zip(1..) {
-        add_finding(&mut page, number, finding, wall.other_s);
-    }
-    let lists = [
+    format!(
+        "{last} against {base}: {} ({ratio:.2}x), {verdict} the noise of {} ({noise}).",
+        signed(wall),
+        seconds(comparison.noise_s)
+    )
+}
+
+pub fn differences(comparison: &Comparison) -> [(&'static str, &Vec<Difference>); 5] {
+    [
         ("Causes", &comparison.by_cause),
         ("Time", &comparison.by_activity),
         ("Functions", &comparison.by_function),
         ("Calls", &comparison.by_call),
         ("Sizes", &comparison.by_size),
-    ];
-    for (label, differences) in lists {
+    ]
+}
+
+pub fn comparison(comparison: &Comparison) -> String {
+    let mut page = Page::default();
+    for run in &comparison.runs {
+        page.item("", &format!("{}: {}, {}", run.name, count(run.ranks, "rank"), seconds(run.wall_s)));
+    }
+    page.line("");
+    page.item("", &wall_times(comparison));
+    page.line("");
+    for (finding, number) in comparison.findings.iter().zip(1..) {
+        add_finding(&mut page, number, finding, comparison.wall.other_s);
+    }
+    for (label, differences) in differences(comparison) {
         let real = differences.iter().filter(|difference| !difference.within_noise).take(4);
         let shown = real.map(|difference| format!("{} {}", difference.name, signed(difference))).join("; ");
         page.item(&format!("{label:12}"), if shown.is_empty() { "all within the noise" } else { &shown });

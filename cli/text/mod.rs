@@ -4,8 +4,8 @@ mod comparison;
 mod report;
 mod status;
 
-pub use comparison::comparison;
-pub use report::report;
+pub use comparison::{comparison, differences, signed, wall_times};
+pub use report::{heading, overview, report, seconds};
 pub use status::status;
 
 use std::path::Path;

@@ -4,7 +4,7 @@ use super::{Page, shell_word};
 use itertools::Itertools;
 use std::path::Path;
 use tracecap_analyzer::Report;
-use tracecap_analyzer::report::{Profile, State, Summary, Traffic};
+use tracecap_analyzer::report::{Profile, Traffic, headline};
 use tracecap_analyzer::words::{self, bytes, count, percent};
 use tracecap_schemas::tables::Finding;
 
@@ -16,20 +16,11 @@ pub fn seconds(s: f64) -> String {
 
 pub fn report(report: &Report, path: &Path) -> String {
     let mut page = Page::default();
-    heading(&mut page, report);
+    heading(report).iter().for_each(|line| page.item("", line));
     page.line("");
-    if let Some(reason) = &report.nothing_traced {
-        page.item("", &format!("No process was traced: {reason}. This says nothing about the job's health."));
+    if report.findings.is_empty() || report.nothing_traced.is_some() {
+        page.item("", &report.verdict());
         page.line("");
-        if report.findings.is_empty() {
-            page.line("Next: tracecap doctor");
-        }
-        report
-            .findings
-            .iter()
-            .zip(1..)
-            .for_each(|(finding, number)| add_finding(&mut page, number, finding, report.span_s()));
-        return page.finish();
     }
     for (finding, number) in report.findings.iter().take(SHOWN_FINDINGS).zip(1..) {
         add_finding(&mut page, number, finding, report.span_s());
@@ -38,17 +29,11 @@ pub fn report(report: &Report, path: &Path) -> String {
         page.line(&format!("--format json lists {}.", count(more, "smaller finding")));
         page.line("");
     }
-    if report.findings.is_empty() {
-        page.line(match (report.run.state, report.ruled_out.is_empty()) {
-            (State::Killed, _) => {
-                "The job did not end cleanly. Until then, no cause that was seen cost 2% of the run."
-            }
-            (_, true) => "No finding, but the trace is incomplete: see below.",
-            _ => "No finding: no cause cost 2% of the run.",
-        });
-        page.line("");
+    if report.nothing_traced.is_some() {
+        page.line("Next: tracecap doctor");
+        return page.finish();
     }
-    overview(&mut page, report);
+    overview(report).iter().for_each(|(label, text)| page.item(&format!("{label:12}"), text));
     page.line("");
     let is_stopped = report.findings.first().is_some_and(|finding| finding.stopped_job);
     page.line(&format!(
@@ -59,47 +44,22 @@ pub fn report(report: &Report, path: &Path) -> String {
     page.finish()
 }
 
-pub fn ending(run: &Summary) -> String {
-    let wall = seconds(run.wall_s);
-    match (run.state, run.exit_status) {
-        (State::Running, _) => format!("running for {wall}"),
-        (State::Killed, _) => format!("killed after {wall}"),
-        (_, Some(status @ 1..)) => format!("failed with status {status} after {wall}"),
-        _ => format!("finished in {wall}"),
-    }
-}
-
-fn heading(page: &mut Page, report: &Report) {
+pub fn heading(report: &Report) -> Vec<String> {
     let run = &report.run;
-    page.item("", &format!("{}: {}", run.name, run.command));
+    let mut lines = vec![format!("{}: {}", run.name, run.command)];
     let who = if run.ranks > 0 { count(run.ranks, "rank") } else { count(run.processes, "process") };
     let place = (run.processes > 0).then(|| format!("{who} on {}", count(run.hosts, "host")));
     let libraries = run.mpi_libraries.iter().map(ToString::to_string);
-    page.item("", &place.into_iter().chain(libraries).chain([ending(run)]).join(", "));
+    lines.push(place.into_iter().chain(libraries).chain([run.ending()]).join(", "));
     if let Some(narrowed) = &report.narrowed {
         let ranks = words::ranks(narrowed.ranks.iter().copied());
-        page.item(
-            "",
-            &format!("Only {ranks}, from {} to {}", seconds(narrowed.from_s), seconds(narrowed.to_s)),
-        );
+        lines.push(format!("Only {ranks}, from {} to {}", seconds(narrowed.from_s), seconds(narrowed.to_s)));
     }
+    lines
 }
 
 pub fn add_finding(page: &mut Page, number: usize, finding: &Finding, span_s: f64) {
-    let cost = format!(
-        "{} cost {} ({} of the run)",
-        finding.cause,
-        seconds(finding.lost_s),
-        percent(finding.lost_s / span_s)
-    );
-    page.item(
-        &format!("{number}. "),
-        &if finding.stopped_job {
-            format!("{} stopped the job at {}", finding.cause, seconds(finding.from_s))
-        } else {
-            cost
-        },
-    );
+    page.item(&format!("{number}. "), &headline(finding, span_s));
     page.item("   ", &finding.summary);
     let bars = ['_', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let timeline: String =
@@ -114,12 +74,10 @@ pub fn add_finding(page: &mut Page, number: usize, finding: &Finding, span_s: f6
     page.line("");
 }
 
-fn overview(page: &mut Page, report: &Report) {
-    let mut row = |label: &str, text: String| {
-        if !text.is_empty() {
-            page.item(&format!("{label:12}"), &text);
-        }
-    };
+/// Each line's label and text.
+pub fn overview(report: &Report) -> Vec<(&'static str, String)> {
+    let mut rows = Vec::new();
+    let mut row = |label, text: String| rows.extend((!text.is_empty()).then_some((label, text)));
     if let Some(Profile { time, efficiency, hottest_functions, hottest_calls }) = &report.profile {
         let shown = time.parts().into_iter().filter(|(_, share)| *share >= 0.0005);
         row("Time", shown.map(|(name, share)| format!("{name} {}", percent(share))).join(", "));
@@ -178,6 +136,7 @@ fn overview(page: &mut Page, report: &Report) {
             percent(report.capture.cost)
         ),
     );
+    rows
 }
 
 fn network(traffic: &Traffic) -> String {

@@ -1,7 +1,7 @@
 //! The text of `status`.
 
 use super::Page;
-use super::report::{ending, seconds};
+use super::report::seconds;
 use itertools::Itertools;
 use tracecap_analyzer::Status;
 use tracecap_analyzer::report::State;
@@ -23,7 +23,7 @@ pub fn status(status: &Status, has_stacks: bool) -> String {
         (State::Running, Some(quiet)) => {
             format!("no MPI call for {}, and no rank waits for another", seconds(quiet))
         }
-        _ => ending(run),
+        _ => run.ending(),
     };
     page.item("", &format!("{}: {state}", run.name));
     page.line("");

@@ -70,6 +70,17 @@ mod native {
         Registers { ip: registers.rip, sp: registers.rsp, frame: registers.rbp, link: 0 }
     }
 
+    /// Has the kernel make a call again that a stop has made fail, and returns whether there was one.
+    pub fn restart_interrupted_call(registers: &mut user_regs_struct) -> bool {
+        const RESTART_UNLESS_HANDLED: i64 = -514;
+        let is_interrupted =
+            registers.orig_rax as i64 >= 0 && registers.rax as i64 == -i64::from(libc::EINTR);
+        if is_interrupted {
+            registers.rax = RESTART_UNLESS_HANDLED as u64;
+        }
+        is_interrupted
+    }
+
     pub fn unwind_registers(registers: Registers) -> framehop::UnwindRegsNative {
         framehop::UnwindRegsNative::new(registers.ip, registers.sp, registers.frame)
     }
@@ -92,6 +103,11 @@ mod native {
 
     pub fn from_ptrace(registers: &user_regs_struct) -> Registers {
         Registers { ip: registers.pc, sp: registers.sp, frame: registers.regs[29], link: registers.regs[30] }
+    }
+
+    /// The call's first argument is overwritten by then, so it cannot be made again.
+    pub fn restart_interrupted_call(_: &mut user_regs_struct) -> bool {
+        false
     }
 
     pub fn unwind_registers(registers: Registers) -> framehop::UnwindRegsNative {

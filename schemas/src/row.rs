@@ -23,8 +23,29 @@ pub struct Column {
 impl Column {
     /// Whether it holds moments, as opposed to lengths of time or anything else.
     pub fn is_time(&self) -> bool {
-        let lengths = ["duration_ns", "period_ns", "_cpu_ns", "_agent_ns", "offset_ns", "error_ns"];
+        let lengths =
+            ["duration_ns", "period_ns", "_cpu_ns", "_agent_ns", "offset_ns", "error_ns", "kernel_ns"];
         self.name.ends_with("_ns") && !lengths.iter().any(|length| self.name.ends_with(length))
+    }
+
+    pub fn unit(&self) -> &'static str {
+        match self.name.rsplit('_').next() {
+            Some("ns") if self.is_time() => "ns since 1970",
+            Some("ns") => "ns",
+            Some("s") => "s",
+            Some("bytes") => "bytes",
+            _ => "",
+        }
+    }
+
+    /// As `int64 or null`.
+    pub fn type_name(&self) -> String {
+        let name = (self.data_type)().to_string().to_lowercase().replace("utf8", "text");
+        format!(
+            "{}{}",
+            name.split('(').next().unwrap_or_default(),
+            if self.nullable { " or null" } else { "" }
+        )
     }
 
     pub(crate) const fn of<C: Cell>(name: &'static str, doc: &'static str) -> Self {

@@ -3,11 +3,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/generated.rs"]
+mod generated;
 #[path = "../support/scoreboard.rs"]
 mod scoreboard;
+#[path = "../support/terminal.rs"]
+mod terminal;
 
 mod accuracy;
 mod capture;
+mod scale;
 mod spread;
 mod transport;
 
@@ -17,6 +22,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("slowdown", capture::slowdown),
     ("reading", capture::reading),
     ("verbs", transport::verbs),
+    ("scale", scale::scale),
+    ("commands", scale::commands),
+    ("site", scale::site),
     ("accuracy", accuracy::accuracy),
 ];
 

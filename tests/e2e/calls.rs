@@ -102,6 +102,62 @@ fn mpi4py_from_debian_and_pypi() {
     }
 }
 
+/// The libraries that Debian lacks, from C and mpi4py. `tests/long` adds the rest, and Fortran.
+#[test]
+fn other_libraries() {
+    let (lab, is_long) = (Lab::as_caller(), std::env::var_os("ALL_MPIS").is_some());
+    let libraries = [
+        ("openmpi5", "mpicc", "openmpi"),
+        ("mpich5", "mpicc", "mpich"),
+        ("mpich5", "mpicc_abi", "mpiabi"),
+        ("mvapich", "mpicc", "mpich"),
+        ("intel-mpi", "mpicc", "mpich"),
+    ];
+    lab.take_in("tests/programs/exchange.py");
+    for (name, compiler, abi) in libraries.into_iter().take(if is_long { 5 } else { 3 }) {
+        let (root, fortran) =
+            (in_repository("target").join(name).display().to_string(), from_conda("gfortran", "gfortran"));
+        let tool = |tool| {
+            format!(
+                "env I_MPI_ROOT={root} OMPI_CC=gcc MPICH_CC=gcc OMPI_FC={fortran} MPICH_FC={fortran} I_MPI_F90={fortran} {root}/bin/{tool}"
+            )
+        };
+        let check = |program: &str, source: &str, caller: &str| {
+            println!("{name} {compiler} {program}");
+            lab.trace(&format!(
+                "env LD_LIBRARY_PATH={root}/lib MPI4PY_MPIABI={abi} {root}/bin/mpiexec -n 2 {program}"
+            ));
+            assert_as_stated(&lab, source, if abi == "openmpi" { Mpi::OpenMpi } else { Mpi::Mpich }, caller);
+        };
+        check(
+            &lab.build_with(&tool(compiler), "tests/programs/exchange.c"),
+            "tests/programs/exchange.c",
+            "main",
+        );
+        check(
+            &format!("{} exchange.py", in_repository("target/python/bin/python").display()),
+            "tests/programs/exchange.py",
+            "main",
+        );
+        if abi != "openmpi" {
+            check(
+                &lab.build_with(&tool(compiler), "tests/programs/families.c"),
+                "tests/programs/families.c",
+                "",
+            );
+        }
+        // The standard ABI comes without Fortran, and Intel's `mpi_f08` is only for Intel's compiler.
+        let bindings = if !is_long || abi == "mpiabi" { 0 } else { 3 - usize::from(name == "intel-mpi") };
+        for flag in ["-fallow-argument-mismatch", "-DUSE_MPI", "-DUSE_MPI_F08"].into_iter().take(bindings) {
+            check(
+                &lab.build_with(&format!("{} {flag}", tool("mpif90")), "tests/programs/exchange.F90"),
+                "tests/programs/exchange.F90",
+                "",
+            );
+        }
+    }
+}
+
 #[test]
 fn every_family_of_calls() {
     let (lab, source) = (Lab::new(), "tests/programs/families.c");

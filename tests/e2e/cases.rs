@@ -1,6 +1,7 @@
 //! Each founding case, by its one command. `tests/simulated/cases.rs` has the parts that take a real fabric.
 
 use crate::support::*;
+use crate::terminal::Terminal;
 use serde_json::Value;
 
 /// The comparison, and its finding of `cause`, whose summary has all of `phrases`.
@@ -15,6 +16,11 @@ fn case(number: &str, cause: &str, phrases: &[&str]) -> (Value, Value) {
     assert!(phrases.iter().all(|phrase| found["summary"].as_str().unwrap().contains(phrase)), "{found:#}");
     let mut evidence = lab.command(&format!("tracecap sql case-{number}/bad --format json -c"));
     assert!(succeed(evidence.arg(found["evidence_sql"].as_str().unwrap())).stdout.contains(&b'{'));
+    let tui = Terminal::open(&lab, &format!("tracecap tui case-{number}/bad"));
+    let screen = tui.shows(&[&format!(". {cause} ")]);
+    let place = screen.lines().skip(2).position(|line| line.contains(&format!(". {cause} "))).unwrap();
+    assert!(place < 3, "{screen}");
+    assert!(!tui.press(&("Down ".repeat(place) + "e")).shows(&["SELECT", " row"]).contains("\n0 rows"));
     (compared, found)
 }
 

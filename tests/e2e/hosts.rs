@@ -154,6 +154,13 @@ fn a_clock_that_is_a_minute_off_and_drifts_is_corrected() {
     succeed(python.arg(in_repository("tests/programs/shift_clock.py")).args(["run", "node1", &columns]));
     let after = assert_one_job(&lab, 2);
     assert!((after["clocks"]["offset_s"].as_f64().unwrap() - 60.0).abs() < 0.01, "{after:#}");
+    let join = &crate::manual::blocks("docs/sql.md", "python")[0];
+    let script = format!("{}\nprint(calls['job_ns'].sort().to_list())", join.replace("DIR", "run"));
+    let joined = succeed(lab.program(in_repository("target/python/bin/python")).args(["-c", &script])).stdout;
+    assert_eq!(
+        serde_json::from_slice::<Value>(&joined).unwrap(),
+        lab.sql("SELECT array_agg(start_ns ORDER BY start_ns) AS all FROM mpi_calls")[0]["all"]
+    );
     let error_s = |report: &Value| report["clocks"]["error_s"].as_f64().unwrap();
     assert!((lab.number(last_call) - last_before).abs() as f64 <= 1e9 * (error_s(&before) + error_s(&after)));
     assert!(

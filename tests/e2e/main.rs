@@ -3,8 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/generated.rs"]
+mod generated;
 #[path = "../support/scoreboard.rs"]
 mod scoreboard;
+#[path = "../support/terminal.rs"]
+mod terminal;
 
 mod accuracy;
 mod applications;
@@ -12,6 +16,7 @@ mod calls;
 mod cases;
 mod diagnosis;
 mod errors;
+mod format;
 mod guest;
 mod hangs;
 mod harmless;
@@ -22,6 +27,11 @@ mod manual;
 mod packing;
 mod rdma;
 mod running;
+mod site;
 mod sockets;
 mod sql;
+mod tui;
 mod untraced;
+mod viewers;
+#[cfg(feature = "distributed")]
+mod workers;

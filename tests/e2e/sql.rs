@@ -11,14 +11,17 @@ fn traced(lab: Lab) -> Lab {
 #[test]
 fn every_table_has_run_and_other_readers_agree() {
     let lab = traced(Lab::as_caller());
+    for table in tracecap_schemas::tables::captured().map(|table| table.name) {
+        let rows = succeed(
+            lab.command("tracecap sql --format parquet -c")
+                .arg(format!("SELECT * EXCLUDE run FROM {table} WHERE run = 'run'")),
+        );
+        std::fs::write(lab.path(&format!("{table}.parquet")), rows.stdout).unwrap();
+    }
     let mut python = lab.program(in_repository("target/python/bin/python"));
     let counts = succeed(python.arg(in_repository("tests/programs/read_tables.py")).arg("run"));
     let counts: Value = serde_json::from_slice(&counts.stdout).unwrap();
-    assert_eq!(counts["mpi_calls"], json!([404, 404, 404]));
-    for table in tracecap_schemas::tables::captured().map(|table| table.name) {
-        let rows = lab.sql(&format!("SELECT * FROM {table} WHERE run = 'run'")).len();
-        assert_eq!(counts.get(table).unwrap_or(&json!([0, 0, 0])), &json!([rows, rows, rows]), "{table}");
-    }
+    assert_eq!([&counts["mpi_calls"], &counts["processes"]], [404, 2]);
     assert_eq!(
         lab.number("SELECT count(*) FROM collectives WHERE function = 'MPI_Allreduce' AND run = 'run'"),
         200
@@ -66,4 +69,16 @@ fn a_folder_of_archives_is_one_set_of_tables() {
     let query = "SELECT run, count(*) AS n FROM messages JOIN runs USING (run) GROUP BY run ORDER BY run";
     let rows = succeed(lab.command("tracecap sql site site/a --format csv -c").arg(query));
     assert_eq!(text(&rows.stdout), "run,n\na,5\nb #1,5\n");
+}
+
+#[test]
+fn the_polars_sample_plots_a_founding_case() {
+    let lab = Lab::as_caller();
+    lab.trace(&Mpi::Mpich.run(2, &lab.build(Mpi::Mpich, "samples/cpu-contention.c")));
+    let mut python = lab.program(in_repository("target/python/bin/python"));
+    assert_says(
+        succeed(python.arg(in_repository("samples/plot.py")).args(["run", "plot.png"])).stdout,
+        &["shows indexer"],
+    );
+    assert!(std::fs::read(lab.path("plot.png")).unwrap().starts_with(b"\x89PNG"));
 }

@@ -7,10 +7,15 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::WriterProperties;
 use futures::TryStreamExt;
 use std::io::Write;
 use std::sync::Arc;
 use tracecap_schemas::printable;
+
+/// A longer table is printed in pieces, so that it need not fit in memory.
+const PAGE_ROWS: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -29,25 +34,27 @@ impl Format {
         let schema = rows.schema();
         match self {
             Self::Table => {
-                let mut shown = vec![for_terminal(&RecordBatch::new_empty(schema))?];
-                while let Some(batch) = rows.try_next().await? {
-                    shown.push(for_terminal(&batch)?);
+                let (mut page, mut is_first) = (vec![for_terminal(&RecordBatch::new_empty(schema))?], true);
+                loop {
+                    let batch = rows.try_next().await?;
+                    page.extend(batch.as_ref().map(for_terminal).transpose()?);
+                    let length: usize = page.iter().map(RecordBatch::num_rows).sum();
+                    if length >= PAGE_ROWS || batch.is_none() && (is_first || length > 0) {
+                        writeln!(out, "{}", pretty_format_batches(&page)?)?;
+                        (is_first, _) = (false, page.split_off(1));
+                    }
+                    if batch.is_none() {
+                        break;
+                    }
                 }
-                writeln!(out, "{}", pretty_format_batches(&shown)?)?;
             }
             Self::Csv => {
                 let mut csv = csv::Writer::from_writer(out);
                 csv.write_record(schema.fields().iter().map(|field| for_spreadsheet(field.name().clone())))?;
                 while let Some(batch) = rows.try_next().await? {
-                    let options = FormatOptions::default();
-                    let columns =
-                        batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
-                    let columns = columns.collect::<Result<Vec<_>, _>>()?;
-                    for row in 0..batch.num_rows() {
-                        csv.write_record(
-                            columns.iter().map(|column| for_spreadsheet(column.value(row).to_string())),
-                        )?;
-                    }
+                    texts(&batch, "")?
+                        .into_iter()
+                        .try_for_each(|row| csv.write_record(row.into_iter().map(for_spreadsheet)))?;
                 }
                 csv.flush()?;
             }
@@ -61,7 +68,15 @@ impl Format {
                 writeln!(out)?;
             }
             Self::Parquet => {
-                let mut parquet = ArrowWriter::try_new(out, schema, None)?;
+                let mut parquet = ArrowWriter::try_new(
+                    out,
+                    schema,
+                    Some(
+                        WriterProperties::builder()
+                            .set_compression(Compression::ZSTD(Default::default()))
+                            .build(),
+                    ),
+                )?;
                 while let Some(batch) = rows.try_next().await? {
                     parquet.write(&batch)?;
                 }
@@ -72,15 +87,31 @@ impl Format {
     }
 }
 
+pub(crate) fn texts(batch: &RecordBatch, null: &str) -> Result<Vec<Vec<String>>> {
+    let options = FormatOptions::default().with_null(null);
+    let columns = batch
+        .columns()
+        .iter()
+        .map(|column| ArrayFormatter::try_new(column, &options))
+        .collect::<Result<Vec<_>, _>>()?;
+    Ok((0..batch.num_rows())
+        .map(|row| columns.iter().map(|column| column.value(row).to_string()).collect())
+        .collect())
+}
+
 fn for_terminal(batch: &RecordBatch) -> Result<RecordBatch> {
-    let options = FormatOptions::default().with_null("NULL");
-    let mut columns = Vec::new();
-    for (field, column) in batch.schema().fields().iter().zip(batch.columns()) {
-        let cells = ArrayFormatter::try_new(column, &options)?;
-        let cells = (0..batch.num_rows()).map(|row| printable(&cells.value(row).to_string()));
-        columns.push((printable(field.name()), Arc::new(StringArray::from_iter_values(cells)) as ArrayRef));
-    }
-    Ok(RecordBatch::try_from_iter(columns)?)
+    let rows = texts(batch, "NULL")?;
+    let column = |index: usize| {
+        Arc::new(StringArray::from_iter_values(rows.iter().map(|row| printable(&row[index])))) as ArrayRef
+    };
+    Ok(RecordBatch::try_from_iter(
+        batch
+            .schema()
+            .fields()
+            .iter()
+            .enumerate()
+            .map(|(index, field)| (printable(field.name()), column(index))),
+    )?)
 }
 
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.

@@ -5,6 +5,7 @@
 //! [`origins`]. The [`Verdict`] is what is left at the end.
 
 mod activity;
+mod drawing;
 mod needs;
 pub mod origins;
 mod path;
@@ -90,6 +91,9 @@ impl<'a> Blame<'a> {
             let (id, span) = (self.threads.len() as ThreadId, self.job.span(process));
             self.threads.push(Thread {
                 process,
+                tid,
+                drawn_until: i64::MIN,
+                waited_in_step: Default::default(),
                 position: Position::start(id, span.start),
                 activity: self.activities.threads.remove(&(process, tid)).unwrap_or_default(),
                 warmth: Default::default(),

@@ -1,9 +1,11 @@
 //! One thread's state during the replay.
 
 use super::activity::Activity;
+use super::origins::OriginId;
 use super::warmth::Warmth;
 use super::{PerCause, Position};
 use crate::job::ProcessId;
+use crate::replay::ThreadId;
 use crate::sites::SiteId;
 use std::ops::Range;
 
@@ -17,8 +19,27 @@ pub struct Times {
     pub moving: f64,
 }
 
+/// The longest part of a step's waiting that has one first cause.
+#[derive(Clone, Copy)]
+pub struct LongestWait {
+    pub ns: i64,
+    pub origin: OriginId,
+    pub partner: ThreadId,
+    pub came: i64,
+}
+
+#[derive(Default)]
+pub struct Waited {
+    pub total_ns: i64,
+    pub longest: Option<LongestWait>,
+}
+
 pub struct Thread {
     pub process: ProcessId,
+    pub tid: i32,
+    /// What a timeline has of it, and what that is still to get.
+    pub drawn_until: i64,
+    pub waited_in_step: Waited,
     pub position: Position,
     pub activity: Activity,
     pub warmth: Warmth,

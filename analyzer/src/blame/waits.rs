@@ -2,6 +2,7 @@
 
 use super::origins::{OriginId, spread};
 use super::path::{Fork, Leg};
+use super::thread::LongestWait;
 use super::{Blame, Need, PerCause, Position};
 use crate::causes::{CAUSES, LEVELLED, OWN_WORK};
 use crate::derived::Sink;
@@ -68,6 +69,16 @@ impl Blame<'_> {
         to: i64,
         stalls: &mut Sink<Stall>,
     ) -> f64 {
+        let waited = &mut self.threads[wait.thread as usize].waited_in_step;
+        waited.total_ns = waited.total_ns.saturating_add(to - from);
+        if waited.longest.is_none_or(|longest| longest.ns < to - from) {
+            waited.longest = Some(LongestWait {
+                ns: to - from,
+                origin,
+                partner: wait.need.position.thread,
+                came: wait.need.position.at,
+            });
+        }
         let rank_of = |thread: ThreadId| self.job[self.threads[thread as usize].process].rank;
         let origin = &mut self.origins[origin];
         stalls.push(|| Stall {

@@ -2,6 +2,7 @@
 
 use super::{Case, Cause, Description, Hold, Stretch};
 use crate::job::Job;
+use crate::timeline::Activity;
 use crate::words::{bytes, count, seconds};
 use itertools::Itertools;
 use std::ops::Range;
@@ -13,6 +14,7 @@ pub const CAUSE: Cause = Cause {
     describe,
     cleared: |case| case.cleared("connecting").filter(|_| !setups(case.job).is_empty()),
     remark,
+    drawn_as: Activity::Connecting,
     ..Cause::BASE
 };
 

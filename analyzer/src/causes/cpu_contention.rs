@@ -2,6 +2,7 @@
 
 use super::launcher::Launcher;
 use super::{Case, Cause, Description};
+use crate::timeline::Activity;
 use crate::words::{count, numbered, quoted, seconds, some_of};
 use tracecap_schemas::tables::OffCpu;
 
@@ -12,6 +13,7 @@ pub const CAUSE: Cause = Cause {
     describe,
     cleared: |case| case.cleared("other tasks"),
     counts_at_start_up: false,
+    drawn_as: Activity::Preempted,
     ..Cause::BASE
 };
 

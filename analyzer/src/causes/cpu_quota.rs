@@ -1,6 +1,7 @@
 //! A cgroup throttled the job.
 
 use super::{Case, Cause, Description};
+use crate::timeline::Activity;
 use crate::words::seconds;
 use tracecap_schemas::tables::OffCpu;
 
@@ -9,6 +10,7 @@ pub const CAUSE: Cause = Cause {
     claims: |_, spell| *spell.reason == *OffCpu::THROTTLED,
     detail: |spell| spell.taken_by.clone(),
     describe,
+    drawn_as: Activity::Preempted,
     ..Cause::BASE
 };
 

@@ -2,6 +2,7 @@
 
 use super::launcher::Launcher;
 use super::{Case, Cause, Description};
+use crate::timeline::Activity;
 use crate::words::{count, numbered, seconds};
 use tracecap_schemas::ranges;
 use tracecap_schemas::tables::OffCpu;
@@ -15,6 +16,7 @@ pub const CAUSE: Cause = Cause {
         times => Some(format!("migrations ({times}, costing {})", seconds(case.lost_ns))),
     },
     counts_at_start_up: false,
+    drawn_as: Activity::Preempted,
     ..Cause::BASE
 };
 

@@ -26,6 +26,7 @@ pub use slow_host::slowness;
 use crate::blame::Verdict;
 use crate::blame::origins::Origin;
 use crate::job::{Job, ProcessId};
+use crate::timeline::Activity;
 use std::ops::Range;
 use tracecap_schemas::Text;
 use tracecap_schemas::tables::{OffCpu, Process};
@@ -74,6 +75,7 @@ pub struct Cause {
     pub sampled: fn(&str) -> bool,
     /// Whether its time counts before `MPI_Init` has returned. Launchers crowd the CPUs then.
     pub counts_at_start_up: bool,
+    pub drawn_as: Activity,
     /// Origins with equal subjects make one finding.
     pub subject: fn(&Origin, &Verdict) -> Option<Text>,
     pub describe: fn(&Case) -> Description,
@@ -91,6 +93,7 @@ impl Cause {
         stretches: |_| Vec::new(),
         sampled: |_| false,
         counts_at_start_up: true,
+        drawn_as: Activity::Blocked,
         subject: |origin, _| origin.detail.clone(),
         describe: |_| Description::default(),
         cleared: |_| None,

@@ -2,9 +2,11 @@
 
 use super::{Case, Cause, Description, Stretch};
 use crate::job::Job;
+use crate::timeline::Activity;
 use crate::words::{count, quoted, seconds};
 
-pub const CAUSE: Cause = Cause { name: "name-resolution", stretches, describe, ..Cause::BASE };
+pub const CAUSE: Cause =
+    Cause { name: "name-resolution", stretches, describe, drawn_as: Activity::Connecting, ..Cause::BASE };
 
 fn stretches(job: &Job) -> Vec<Stretch> {
     let lookups = job.transport.events.iter().filter(|row| &*row.event == "name-lookup");

@@ -2,6 +2,7 @@
 
 use super::launcher::Launcher;
 use super::{Case, Cause, Description};
+use crate::timeline::Activity;
 use crate::words::{count, numbered, seconds};
 use itertools::Itertools;
 use tracecap_schemas::ranges;
@@ -16,6 +17,7 @@ pub const CAUSE: Cause = Cause {
     describe,
     cleared: |case| case.cleared("shared CPUs"),
     counts_at_start_up: false,
+    drawn_as: Activity::Preempted,
     ..Cause::BASE
 };
 

@@ -2,6 +2,7 @@
 
 use super::{Case, Cause, Description, Stretch};
 use crate::job::Job;
+use crate::timeline::Activity;
 use crate::words::{count, seconds};
 use foldhash::HashSet;
 use tracecap_schemas::Text;
@@ -11,6 +12,7 @@ pub const CAUSE: Cause = Cause {
     stretches,
     describe,
     cleared: |case| case.cleared("registration").filter(|_| !case.job.transport.registrations.is_empty()),
+    drawn_as: Activity::Registering,
     ..Cause::BASE
 };
 

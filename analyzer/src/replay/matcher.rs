@@ -108,6 +108,9 @@ impl Matcher<'_> {
             }
         }
         self.blame.leave(thread, step, &needs, sites, &mut self.rows.sinks.stalls);
+        if let Some(recorder) = &mut self.rows.sinks.recorder {
+            self.blame.draw(thread, step, &needs, recorder);
+        }
         drop(needs);
         for &op in &step.ops {
             match op {

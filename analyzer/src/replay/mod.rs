@@ -21,6 +21,7 @@ pub use step::{Channel, Intent, Occasion, Phase, Step, ThreadId, Ticket};
 use crate::blame::{Blame, Verdict};
 use crate::derived::Sinks;
 use crate::job::{Groups, Job, ProcessId};
+use crate::progress;
 use crate::scope::Focus;
 use crate::sites::Sites;
 use feed::{Fed, Feed};
@@ -74,6 +75,7 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
     let (mut events, mut summed_from) = (BinaryHeap::new(), None);
     loop {
         let due = feed.due();
+        progress::set(due.map(|at| at as f64 / job.wall_ns as f64));
         if due.is_none() {
             script.close();
         }
@@ -85,6 +87,7 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         match feed.next() {
             Some(Fed::Window(window)) => {
                 script.add(&window, &mut matcher.blame);
+                matcher.rows.sinks.recorder.iter_mut().for_each(|recorder| matcher.blame.add_lanes(recorder));
                 for (process, from) in script.summed.drain(..) {
                     matcher.trust.lose(process, from);
                     summed_from = Some(from.min(summed_from.unwrap_or(from)));
@@ -99,6 +102,7 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
     let Matcher { blame, trust, mut rows, messages, gatherings, mismatches, .. } = matcher;
     messages.leftovers().for_each(|message| rows.message(message, &script.sites));
     gatherings.all.iter().for_each(|(id, gathering)| rows.collective(id as u32, gathering, &script.sites));
+    rows.sinks.recorder.iter_mut().for_each(|recorder| blame.draw_rest(recorder));
     let is_matched = |ticket: &Ticket| match (ticket.link, ticket.intent) {
         (None, _) | (_, Intent::Join { .. }) => false,
         (Some(link), _) => messages[link].ends.iter().all(Option::is_some),

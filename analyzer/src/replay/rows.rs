@@ -6,6 +6,7 @@ use crate::clocks::evidence::Passage;
 use crate::derived::Sinks;
 use crate::job::{Groups, Job};
 use crate::sites::Sites;
+use crate::timeline::{Item, Kind};
 use tracecap_schemas::tables;
 use tracecap_wire::Pattern;
 
@@ -36,6 +37,17 @@ impl Rows<'_> {
             && let Some(arrived) = receive.completed
         {
             self.totals.early_messages += i64::from(arrived < send.position.at);
+            if let Some(recorder) = &mut self.sinks.recorder {
+                let kind = Kind::Message {
+                    to: receive.position.thread,
+                    bytes: message.bytes.unwrap_or(0),
+                    tag: message.channel.tag,
+                };
+                recorder.push(
+                    send.position.thread,
+                    Item { start: send.position.at, end: arrived.max(send.position.at), kind },
+                );
+            }
             if let Some(evidence) = &mut self.sinks.evidence {
                 let passage = Passage { sent: send.position.at, arrived };
                 evidence.add(self.job.host_id(send.process), self.job.host_id(receive.process), passage);

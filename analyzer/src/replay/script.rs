@@ -183,6 +183,8 @@ impl<'a> Script<'a> {
             phase,
             polled: call.outcome == Outcome::Empty,
             bytes: call.bytes.unwrap_or(0).max(0),
+            peer: call.peer,
+            tag: call.tag,
             ops,
         }
     }

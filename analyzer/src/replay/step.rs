@@ -86,5 +86,7 @@ pub struct Step {
     pub polled: bool,
     /// The call's own bytes, where no ticket has them.
     pub bytes: i64,
+    pub peer: Option<i32>,
+    pub tag: Option<i32>,
     pub ops: SmallVec<[Op; 2]>,
 }

@@ -5,10 +5,12 @@ mod gaps;
 mod placement;
 mod profile;
 mod traffic;
+mod wording;
 
 pub use placement::Placement;
 pub use profile::{Efficiency, HotCall, HotFunction, Profile, TimeSplit};
 pub use traffic::{Carrier, Traffic};
+pub use wording::headline;
 
 use crate::job::Job;
 use crate::replay::Replayed;

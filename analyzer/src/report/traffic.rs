@@ -61,16 +61,8 @@ impl Traffic {
         let registered =
             registrations.iter().filter(|row| row.error.is_none()).map(|row| row.device.clone()).unique();
         let counted = devices.iter().filter(|row| row.sends.is_some());
-        let has_mpi =
-            |end: &Connection| job.id(end.process).is_some_and(|process| job[process].mpi_library.is_some());
-        let is_own = |(end, peer): &(&Connection, Option<_>)| {
-            end.established_ns.is_some()
-                && (peer.is_some() || *end.transport != *Connection::TCP || !has_mpi(end))
-        };
-        let (own, failed_connections) = (
-            network.connections().filter(is_own).map(|(end, _)| end).collect_vec(),
-            network.failures(job).count(),
-        );
+        let (own, failed_connections) =
+            (network.own(job).map(|(end, _)| end).collect_vec(), network.failures(job).count());
         let mut traffic = Self {
             unobserved_devices: registered
                 .filter(|name| counted.clone().all(|row| row.device != *name))

@@ -51,6 +51,11 @@ impl Death {
         }
     }
 
+    /// Whether it struck this rank before the others. Launchers ask first, with a gentler signal.
+    pub fn is_alone(&self) -> bool {
+        self.is_own() || self.manner == Manner::Killed("SIGKILL".into())
+    }
+
     /// `trails` are by process.
     pub fn first(job: &Job, sites: &Sites, trails: &[Vec<&Trail>]) -> Option<Self> {
         let attempt = |process: ProcessId| {
@@ -79,16 +84,8 @@ impl Death {
         let is_at_limit =
             |at: i64| job.run.deadline_ns.is_some_and(|ns| (job.run_time(ns) - at).abs() < NEAR_LIMIT_NS);
         // Slurm signals the ranks and `run` at the same time.
-        let is_too_late = |at: i64| {
-            deaths.iter().any(|death| {
-                death.at
-                    < at - if death.is_own() || death.manner == Manner::Killed("SIGKILL".into()) {
-                        0
-                    } else {
-                        PROMPT_NS
-                    }
-            })
-        };
+        let is_too_late =
+            |at: i64| deaths.iter().any(|death| death.at < at - if death.is_alone() { 0 } else { PROMPT_NS });
         if let Some((by, at)) = stopped.filter(|(_, at)| !is_too_late(*at)) {
             let manner =
                 if is_at_limit(at) && &*by == "SIGTERM" { Manner::TimeLimit } else { Manner::Stopped(by) };

@@ -121,12 +121,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn has_died_first(&self, process: ProcessId) -> bool {
-        self.death.as_ref().is_some_and(|death| {
-            death.process == process
-                && (death.is_own()
-                    || self.job[process].signal.as_deref() == Some("SIGKILL")
-                        && self.job.run.stopped_by.is_none())
-        })
+        self.death.as_ref().is_some_and(|death| death.process == process && death.is_alone())
     }
 
     /// How long it had been where it was last seen.

@@ -86,6 +86,16 @@ impl Network {
         self.pairs().map(|(first, second)| (first, Some(second))).chain(single.map(|(end, _)| (end, None)))
     }
 
+    /// Those that were made, without an MPI rank's to its launcher.
+    pub fn own<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (&'a Connection, Option<&'a Connection>)> {
+        let has_mpi =
+            |end: &Connection| job.id(end.process).is_some_and(|process| job[process].mpi_library.is_some());
+        self.connections().filter(move |(end, peer)| {
+            end.established_ns.is_some()
+                && (peer.is_some() || *end.transport != *Connection::TCP || !has_mpi(end))
+        })
+    }
+
     /// The connects that never worked, each with the time that it took. Quick refusals are how libraries probe for a
     /// display, try another address, or settle two connects that crossed; those are left out.
     pub fn failures<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (&'a Connection, Range<i64>)> {

@@ -9,6 +9,7 @@ use std::os::unix::fs::FileExt;
 use tracecap_schemas::tables;
 
 const STACK_BYTES: usize = 256 << 10;
+const LEAST_RUN_NS: i64 = 5_000_000;
 const REFUSED: &str = "ptrace is refused, as by kernel.yama.ptrace_scope";
 
 struct Pending {
@@ -16,6 +17,7 @@ struct Pending {
     task: Task,
     events: Option<Events>,
     sleeps: Option<u64>,
+    times: Option<(i64, i64)>,
 }
 
 /// Running threads need a moment between `begin` and `finish`.
@@ -30,7 +32,13 @@ impl Snapshot {
     pub fn begin(pid: i32) -> Self {
         let thread = |tid| {
             let task = Task::open(pid, tid)?;
-            Some(Pending { tid, events: Events::for_one_stack(tid).ok(), sleeps: task.sleeps(), task })
+            Some(Pending {
+                tid,
+                events: Events::for_one_stack(tid).ok(),
+                sleeps: task.sleeps(),
+                times: task.times(),
+                task,
+            })
         };
         Self { pid, threads: threads_of(pid).into_iter().filter_map(thread).collect() }
     }
@@ -76,12 +84,22 @@ impl Pending {
             (Ok(Some(registers)), _) => Ok((registers, stack_at(pid, registers)?)),
             (_, Some(sampled)) => Ok(sampled),
             (Err(_), _) => Err(REFUSED),
-            // A stop makes some blocked system calls fail, so only a thread that never blocks is stopped.
-            _ if may_stop && self.sleeps.is_some() && self.sleeps == self.task.sleeps() => {
-                stopped(pid, self.tid)
-            }
+            _ if self.events.is_none() && may_stop => self.stop_if_computing(pid),
             _ if self.events.is_none() => Err("it runs, and perf events are refused"),
-            _ => Err("it ran only in the kernel"),
+            _ => Err("it ran only briefly, or in the kernel"),
+        }
+    }
+
+    /// A stop makes some blocked system calls fail, so only a thread that has run without blocking is stopped.
+    fn stop_if_computing(&self, pid: i32) -> Copy {
+        // Our own work has just held up some rank, and made the others wait for it.
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        let has_run =
+            self.task.times().zip(self.times).is_some_and(|(now, before)| now.0 - before.0 >= LEAST_RUN_NS);
+        if has_run && self.sleeps.is_some() && self.sleeps == self.task.sleeps() {
+            stopped(pid, self.tid)
+        } else {
+            Err("it blocks now and then, and perf events are refused")
         }
     }
 }
@@ -96,8 +114,6 @@ fn stack_at(pid: i32, registers: Registers) -> Result<Vec<u8>, &'static str> {
 
 /// If we are killed meanwhile, the kernel lets a seized thread run on.
 fn stopped(pid: i32, tid: i32) -> Copy {
-    // Our own work has just held up some rank, and made the others wait for it.
-    std::thread::sleep(std::time::Duration::from_millis(5));
     // SAFETY: system calls on plain structures of the sizes given.
     unsafe {
         if libc::ptrace(libc::PTRACE_SEIZE, tid, 0usize, 0usize) != 0 {
@@ -116,9 +132,18 @@ fn stopped(pid: i32, tid: i32) -> Copy {
             libc::iovec { iov_base: (&raw mut registers).cast(), iov_len: size_of_val(&registers) };
         let is_read =
             libc::ptrace(libc::PTRACE_GETREGSET, tid, libc::NT_PRSTATUS as usize, &raw mut buffer) == 0;
+        let signal = if stop.si_status() >> 8 == 0 { stop.si_status() } else { 0 };
+        // It may have entered such a call in the last microseconds after all.
+        if is_read
+            && signal == 0
+            && buffer.iov_len == size_of_val(&registers)
+            && arch::restart_interrupted_call(&mut registers)
+        {
+            buffer.iov_base = (&raw mut registers).cast();
+            libc::ptrace(libc::PTRACE_SETREGSET, tid, libc::NT_PRSTATUS as usize, &raw mut buffer);
+        }
         let registers = arch::from_ptrace(&registers);
         let top = if is_read { stack_at(pid, registers) } else { Err("it has ended") };
-        let signal = if stop.si_status() >> 8 == 0 { stop.si_status() } else { 0 };
         libc::ptrace(libc::PTRACE_DETACH, tid, 0usize, signal as usize);
         Ok((registers, top?))
     }

@@ -2,6 +2,7 @@
 
 use elf::{ElfStream, endian::NativeEndian};
 use framehop::ExplicitModuleSectionInfo;
+use rustix::process::{Resource, getrlimit};
 use std::fs::File;
 use std::io::{Cursor, Read, Seek};
 use std::ops::Range;
@@ -68,13 +69,16 @@ impl Module {
         let name = Text::from(path.rsplit('/').next().unwrap_or_default());
         // Through the process's root, in case it has its own mounts.
         let open = || File::open(format!("/proc/{pid}/root{path}")).or_else(|_| File::open(&path)).ok();
-        let file = (path != VDSO).then(open).flatten();
+        // Descriptors are given out from below, so this leaves half of a low limit to what cannot do without.
+        let spare =
+            getrlimit(Resource::Nofile).current.map_or(u64::MAX, |limit| (limit / 2).saturating_sub(16));
+        let file = (path != VDSO).then(open).flatten().filter(|file| (file.as_raw_fd() as u64) < spare);
         Self { is_runtime: is_runtime(&name), path, name, file, frames: OnceLock::new() }
     }
 
     /// A path that leads to the file that ran. Its own is best: separate debug files are found beside it.
     pub fn readable_path(&self) -> Option<PathBuf> {
-        let file = self.file.as_ref()?;
+        let Some(file) = &self.file else { return (self.path != VDSO).then(|| self.path.clone().into()) };
         let inode =
             |metadata: std::io::Result<std::fs::Metadata>| metadata.ok().map(|file| (file.dev(), file.ino()));
         let unchanged = inode(file.metadata()) == inode(std::fs::metadata(&self.path));
@@ -88,7 +92,8 @@ impl Module {
     pub fn unwinding(&self, addresses: Range<u64>, offset: u64) -> Option<framehop::Module<Bytes>> {
         let read = || match &self.file {
             None if self.path == VDSO => own_vdso(addresses.clone()).and_then(Frames::read),
-            file => Frames::read(file.as_ref()?),
+            None => Frames::read(File::open(&self.path).ok()?),
+            Some(file) => Frames::read(file),
         };
         let frames = self.frames.get_or_init(read).as_ref()?;
         let base = addresses.start.wrapping_sub(offset.wrapping_add(frames.code_shift));
