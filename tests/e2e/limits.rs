@@ -192,6 +192,26 @@ fn an_agent_that_is_killed_or_stays_stopped() {
 }
 
 #[test]
+fn a_short_job_waits_for_an_agent_that_is_slow_to_start() {
+    let lab = Lab::new();
+    let script = format!("until [ -e go ]; do sleep 0.02; done; {} 10 0", counter(&lab));
+    std::fs::write(lab.path("job"), script).unwrap();
+    let run = lab.start("tracecap run -o run -- sh job");
+    wait_until("the agent has begun", || {
+        !tracecap_schemas::archive::layout::unconverted(&lab.path("run")).is_empty()
+    });
+    let hosts = || Archive::open(&lab.path("run")).unwrap().hosts().first().map(|host| host.agent_pid);
+    wait_until("it has named itself", || hosts().is_some());
+    let agent = hosts().unwrap().into();
+    signal(agent, Signal::STOP);
+    std::fs::write(lab.path("go"), "").unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    signal(agent, Signal::CONT);
+    assert!(run.wait_with_output().unwrap().status.success());
+    assert_eq!(lab.number("SELECT count(*) FROM mpi_calls WHERE function = 'MPI_Finalize'"), 2);
+}
+
+#[test]
 fn past_the_size_limit_totals_stalls_and_the_newest_calls_stay() {
     let lab = Lab::new();
     let output = lab

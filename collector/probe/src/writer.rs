@@ -11,6 +11,8 @@ use tracecap_wire::ring::{Header, Ring};
 /// The longest that a thread waits for the agent at a time. After that it drops events, without waiting,
 /// until the agent has caught up.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// The same at exit, for an agent that has read nothing yet. It can take up no process that is gone.
+const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 const SMALLEST_RING: usize = 1 << 11;
 
 pub struct Writer {
@@ -98,7 +100,7 @@ impl Writer {
         if self.dropping {
             self.dropping = unread() > capacity / 2;
         } else if unread() >= full {
-            self.dropping = !self.wait_for_agent(|| unread() < full || released()) || released();
+            self.dropping = !self.wait_for_agent(PATIENCE, || unread() < full || released()) || released();
         } else if unread() >= capacity / 2 {
             keeping_errno(agent::wake);
         }
@@ -129,11 +131,11 @@ impl Writer {
     }
 
     /// Wakes the agent and sleeps, which leaves it this CPU, until `done` or out of patience.
-    fn wait_for_agent(&self, done: impl Fn() -> bool) -> bool {
+    fn wait_for_agent(&self, patience: Duration, done: impl Fn() -> bool) -> bool {
         keeping_errno(|| {
             let start = Instant::now();
             if agent::wake() {
-                while !done() && start.elapsed() < PATIENCE {
+                while !done() && start.elapsed() < patience {
                     std::thread::sleep(Duration::from_micros(20));
                 }
             } else if std::io::Error::last_os_error().raw_os_error() == Some(libc::EMFILE) {
@@ -148,7 +150,8 @@ impl Writer {
     pub fn close_process(&self) {
         let state = &self.header().state;
         if state.swap(Header::PROCESS_EXITING, AcqRel) != Header::RELEASED && !self.dropping {
-            self.wait_for_agent(|| state.load(Acquire) == Header::RELEASED);
+            let patience = if self.header().tail.0.load(Acquire) == 0 { FIRST_PATIENCE } else { PATIENCE };
+            self.wait_for_agent(patience, || state.load(Acquire) == Header::RELEASED);
         }
     }
 }
