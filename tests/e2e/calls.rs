@@ -134,11 +134,14 @@ fn other_libraries() {
             "tests/programs/exchange.c",
             "main",
         );
-        check(
-            &format!("{} exchange.py", in_repository("target/python/bin/python").display()),
-            "tests/programs/exchange.py",
-            "main",
-        );
+        // mpi4py's wheels have no module for the standard ABI.
+        if abi != "mpiabi" {
+            check(
+                &format!("{} exchange.py", in_repository("target/python/bin/python").display()),
+                "tests/programs/exchange.py",
+                "main",
+            );
+        }
         if abi != "openmpi" {
             check(
                 &lab.build_with(&tool(compiler), "tests/programs/families.c"),

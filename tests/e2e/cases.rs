@@ -30,7 +30,7 @@ fn has_change(compared: &Value, name: &str) -> bool {
 
 #[test]
 fn lazy_connects_that_are_as_slow_in_the_good_run() {
-    let (compared, _) = case("1", "connection-setup", &["10.77.1.1", "set off by MPI_"]);
+    let (compared, _) = case("1", "connection-setup", &["request to accept", "set off by MPI_"]);
     assert!(has_change(&compared, "ranks"), "{compared:#}");
 }
 

@@ -3,9 +3,11 @@
 use std::path::Path;
 use tracecap_analyzer::{Report, Scope};
 use tracecap_schemas::archive::{Marker, layout, run_file};
-use tracecap_schemas::files::write_rows;
+use tracecap_schemas::calls::{Block, Shape};
+use tracecap_schemas::convert::{self, Journals};
+use tracecap_schemas::files::{write_rows, write_whole};
 use tracecap_schemas::tables::*;
-use tracecap_schemas::{Archive, Row};
+use tracecap_schemas::{Archive, Row, journal};
 
 const START_NS: i64 = crate::simulator::START_NS;
 const MS: i64 = 1_000_000;
@@ -231,4 +233,89 @@ fn reclaim_is_told_from_compaction() {
             ("memory-pressure", Some(kind), 0.3)
         );
     }
+}
+
+/// All ranks come together to each of 100 reductions of 8 bytes, which takes `each_ns`.
+fn reductions(ranks: i32, each_ns: i64, fill: impl FnOnce(&Path)) -> (tempfile::TempDir, Archive) {
+    let (kept, end_ns) = (tempfile::tempdir().unwrap(), START_NS + 100 * (each_ns + 1000));
+    let (folder, mut main, mut calls) = (kept.path(), Vec::new(), Vec::new());
+    Marker::new("generated".into()).write(folder).unwrap();
+    write_rows(run_file(folder), [Run { start_ns: START_NS, end_ns: Some(end_ns), ..Run::default() }])
+        .unwrap();
+    let process = |rank: i32| Process {
+        process: rank.into(),
+        rank: Some(rank),
+        world_size: Some(ranks),
+        mpi_library: Some("Open MPI 4.1.4".into()),
+        mpi_known: true,
+        start_ns: START_NS,
+        end_ns: Some(end_ns),
+        clean_exit: true,
+        ..Process::default()
+    };
+    let block = |rank: i32| {
+        let mut block = Block::default();
+        block.add_shape(Shape {
+            function: "MPI_Allreduce".into(),
+            bytes: Some(8),
+            communicator: Some(1),
+            ..Shape::default()
+        });
+        (0..100i64)
+            .map(|step| START_NS + step * (each_ns + 1000))
+            .for_each(|at| block.push(0, at, at + each_ns, 0, &[]));
+        block.take(rank.into(), Some(rank), 1)
+    };
+    let world = Communicator { communicator: 1, ranks: (0..ranks).collect(), remote_ranks: vec![] };
+    journal::append(&mut main, Host::TABLE.name, &vec![Host { finished: true, ..Host::default() }]);
+    journal::append(&mut main, Communicator::TABLE.name, &vec![world]);
+    journal::append(&mut main, Process::TABLE.name, &(0..ranks).map(process).collect::<Vec<_>>());
+    convert::append_calls(&mut calls, &(0..ranks).map(block).collect::<Vec<_>>());
+    write_whole(&layout::main_journal(folder, "n0"), &main).unwrap();
+    write_whole(&layout::calls_journal(folder, "n0", 0), &calls).unwrap();
+    Journals::open(folder, "n0").unwrap().convert(folder).unwrap();
+    fill(folder);
+    let archive = Archive::open(folder).unwrap();
+    (kept, archive)
+}
+
+#[test]
+fn a_cliff_at_a_rank_count_is_told_from_steady_growth() {
+    let findings = |each_ns| {
+        let ((_base, few), (_other, many)) =
+            (reductions(60, 10_000, |_| {}), reductions(61, each_ns, |_| {}));
+        tracecap_analyzer::compare::compare(&[few, many]).unwrap().findings
+    };
+    let first = &findings(200_000)[0];
+    assert_eq!(
+        (&*first.cause, first.culprit.as_deref()),
+        ("size-cliff", Some("MPI_Allreduce of 8 bytes on 61 ranks"))
+    );
+    assert!((first.lost_s - 0.019).abs() < 0.002, "{first:?}");
+    assert_says(&first.advice, &["OMPI_MCA_coll_tuned_allreduce_algorithm"]);
+    assert_eq!(findings(12_000), []);
+}
+
+#[test]
+fn retry_counters_are_blamed_only_beside_slow_calls() {
+    let findings = |each_ns: i64, retries: i64| {
+        let counted = |(time_ns, value): (i64, i64)| Counter {
+            time_ns,
+            source: "rdma".into(),
+            name: "local_ack_timeout_err".into(),
+            value,
+            ..Counter::default()
+        };
+        let (_kept, archive) = reductions(2, each_ns, |folder| {
+            put(folder, [Device { sends: Some(100), ..Device::default() }]);
+            put(folder, [(START_NS, 7), (START_NS + each_ns, 7 + retries)].map(counted));
+        });
+        tracecap_analyzer::report(&archive, &Scope::default()).unwrap().findings
+    };
+    let lossy = findings(20 * MS, 90);
+    assert_eq!((lossy.len(), &*lossy[0].cause), (1, "rdma-retry"));
+    assert_says(&lossy[0].summary, &["local_ack_timeout_err", "grew by 90"]);
+    assert!((1.9..2.0).contains(&lossy[0].lost_s), "{lossy:?}");
+    assert!(findings(20 * MS, 0).iter().all(|finding| &*finding.cause != "rdma-retry"));
+    assert_eq!(findings(5000, 90), []);
 }

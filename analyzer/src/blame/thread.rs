@@ -17,6 +17,8 @@ pub struct Times {
     pub held: f64,
     pub waiting: f64,
     pub moving: f64,
+    /// The part of `moving` that is far more than the calls' sizes explain.
+    pub too_slow: f64,
 }
 
 /// The longest part of a step's waiting that has one first cause.

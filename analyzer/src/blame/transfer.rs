@@ -109,7 +109,9 @@ impl Blame<'_> {
             waiting += self.wait_in_transfer(leaving, partner, origin, absent, stalls);
             rest -= absent;
         }
-        self.threads[id as usize].position.spent[UNEXPLAINED] += (rest - tolerable_ns(needs.bytes)).max(0.0);
+        let (thread, excess) = (&mut self.threads[id as usize], (rest - tolerable_ns(needs.bytes)).max(0.0));
+        thread.position.spent[UNEXPLAINED] += excess;
+        thread.times.too_slow += self.focus.overlap(tail.end - excess as i64, tail.end);
         waiting
     }
 
