@@ -4,7 +4,7 @@ use crate::{complain, output};
 use anyhow::Result;
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
-use rustyline::history::FileHistory;
+use rustyline::history::{FileHistory, History};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Editor, Helper, Highlighter, Hinter};
 use std::path::PathBuf;
@@ -54,6 +54,15 @@ fn history_file() -> Option<PathBuf> {
     std::fs::create_dir_all(state.join("tracecap")).ok().map(|()| state.join("tracecap/history"))
 }
 
+/// An editor keeps SIGINT to itself for as long as it lives, so each query gets its own.
+fn read_query(config: &Config, history: &mut FileHistory) -> rustyline::Result<String> {
+    let mut editor = Editor::with_history(config.clone(), std::mem::take(history))?;
+    editor.set_helper(Some(Words(tracecap_sql::names().into_iter().chain(KEYWORDS.split(' ')).collect())));
+    let query = editor.readline("sql> ");
+    *history = std::mem::take(editor.history_mut());
+    query
+}
+
 pub fn run(answer: impl Fn(&str, &dyn Fn() -> bool) -> Result<ExitCode>) -> Result<ExitCode> {
     eprintln!(
         "End each query with `;`. Try `SHOW TABLES;`. Tab completes, Ctrl-C stops a query, and Ctrl-D leaves."
@@ -63,15 +72,14 @@ pub fn run(answer: impl Fn(&str, &dyn Fn() -> bool) -> Result<ExitCode>) -> Resu
         .completion_type(CompletionType::List)
         .max_history_size(1000)?
         .build();
-    let (mut editor, history) = (Editor::<_, FileHistory>::with_config(config)?, history_file());
-    editor.set_helper(Some(Words(tracecap_sql::names().into_iter().chain(KEYWORDS.split(' ')).collect())));
-    // The prompt works without a history.
-    let _ = history.as_ref().map(|file| editor.load_history(file));
+    let (mut history, file) = (FileHistory::with_config(&config), history_file());
+    // The prompt works without a file.
+    let _ = file.as_ref().map(|file| history.load(file));
     loop {
-        match editor.readline("sql> ") {
+        match read_query(&config, &mut history) {
             Ok(query) if is_farewell(&query) => return Ok(ExitCode::SUCCESS),
             Ok(query) if !query.trim().is_empty() => {
-                let _ = history.as_ref().map(|file| editor.append_history(file));
+                let _ = file.as_ref().map(|file| history.append(file));
                 output::catching_ctrl_c(|was_pressed| answer(&query, was_pressed))
                     .err()
                     .iter()

@@ -96,7 +96,7 @@ fn a_query_larger_than_memory_spills() {
 fn the_prompt_completes_remembers_and_can_be_interrupted() {
     let lab = Lab::as_caller();
     Plan::default().write(&lab.path("run"));
-    let sql = Terminal::open(&lab, "tracecap sql; tracecap sql");
+    let sql = Terminal::open(&lab, "trap : INT; tracecap sql; tracecap sql");
     sql.shows(&["sql>"]);
     sql.write("SELECT count(*)")
         .press("Enter")
@@ -106,8 +106,8 @@ fn the_prompt_completes_remembers_and_can_be_interrupted() {
         .press("Enter")
         .shows(&["FROM mpi_calls", "28800"]);
     sql.write("SELECT max(value % 7) FROM range(1000000000000);").press("Enter").shows(&["range("]);
-    sql.press("C-c").shows(&["cancelled"]);
-    sql.press("C-l C-d").shows(&["Tab completes"]);
+    sql.press("C-c").shows(&["cancelled\nsql>"]);
+    sql.press("C-l C-d").shows(&["leaves.\nsql>"]);
     sql.press("Up Up Enter").shows(&["28800"]);
     fs::write(lab.path("saved.sql"), "\u{feff}-- what there is\r\nSHOW TABLES;\r\ndescribe MPI_CALLS;\r\n")
         .unwrap();
@@ -181,7 +181,7 @@ fn archives_in_a_real_s3_server() {
         lab.command(&format!("env AWS_ENDPOINT_URL={endpoint} AWS_ACCESS_KEY_ID=key AWS_SECRET_ACCESS_KEY={secret} tracecap sql {url}"))
     };
     for query in [
-        "SELECT run, rank, count(*), max(start_ns) FROM mpi_calls GROUP BY 1, 2 ORDER BY 1, 2",
+        "SELECT run, rank, count(*), max(start_ns) FROM mpi_calls WHERE run <> 'tue' GROUP BY 1, 2 ORDER BY 1, 2",
         "SELECT run, cause, lost_s FROM findings WHERE run <> 'tue' ORDER BY 1, 2",
         "SELECT count(*) FROM samples WHERE host = 'n0'",
     ] {

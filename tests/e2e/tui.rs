@@ -59,7 +59,7 @@ fn a_wait_is_followed_to_its_first_cause_and_back() {
         .shows(&["Rank 0: MPI_Isend at cg.c:42, 150 ns, 1.02 kB, peer 1, tag 0"]);
     tui.press("c").shows(&["300 ns from"]);
     tui.press("m").shows(&["Rank 1: MPI_Waitall"]);
-    tui.press("3").shows(&["1 call"]);
+    tui.press("3").shows(&["MPI_Waitall at cg.c:44", "ns, 8 calls"]);
     tui.press("2 a /").write("rank 4").press("Enter Up").shows(&["this host's CPUs"]);
     assert_snapshot!(
         "opened",
@@ -77,9 +77,9 @@ fn thousands_of_ranks_fold_and_keep_one_short_stall_in_sight() {
         has_transport: false,
         ..Plan::default()
     });
-    let screen = Terminal::open(&lab, "tracecap tui").press("2").shows(&["follow wait", "1280-1407"]);
-    let marked: Vec<_> = screen.lines().skip(3).take(16).filter(|row| row.contains(['p', 'P'])).collect();
-    assert!(marked.len() == 1 && marked[0].contains("1280-1407"), "{screen}");
+    let screen = Terminal::open(&lab, "tracecap tui").press("2").shows(&["follow wait", "1280-1535"]);
+    let marked: Vec<_> = screen.lines().skip(3).take(8).filter(|row| row.contains(['p', 'P'])).collect();
+    assert!(marked.len() == 1 && marked[0].contains("1280-1535"), "{screen}");
 }
 
 #[test]

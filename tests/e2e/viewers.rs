@@ -8,15 +8,15 @@ use std::fs;
 const HOSTILE: &str = "</script></i></code>\"'><img src=x onerror=document.title='owned'><script>document.title='owned'</script>";
 
 /// Zooms as a user would, and puts what it then finds into the title.
-const VISITOR: &str = r#"<script>
-const canvas = document.querySelector("canvas"), shown = () => document.querySelector("output").value, title = document.title;
+const VISITOR: &str = r#"<script>{
+const canvas = [...document.querySelectorAll("canvas")].at(-1), shown = () => document.querySelector("output").value, title = document.title;
 const colours = new Set(new Uint32Array(canvas.getContext("2d").getImageData(150, 20, canvas.width - 150, canvas.height - 20).data.buffer));
 const whole = shown();
 canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: -1 }));
 const zoomed = shown();
 document.querySelector("li button").click();
 document.title = [title, colours.has(0xff005ed5), whole != zoomed, shown(), document.images.length, document.scripts.length, performance.getEntriesByType("resource").length].join("|");
-</script>"#;
+}</script>"#;
 
 fn browse(lab: &Lab, line: &str) -> String {
     let page = text(&succeed(&mut lab.command(line)).stdout);

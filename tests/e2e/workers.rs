@@ -36,7 +36,7 @@ fn the_same_rows_as_locally_and_the_analysis_is_shared() {
     fs::write(lab.path("queries"), queries).unwrap();
     let shared = with_workers(
         &lab,
-        "tracecap sql site --cluster cluster -f queries; tracecap sql site --cluster cluster -c 'EXPLAIN SELECT rank, count(*) FROM mpi_calls GROUP BY 1' >plan",
+        "tracecap sql site --cluster cluster -f queries; tracecap sql site --cluster cluster -c 'EXPLAIN ANALYZE SELECT rank, count(*) FROM mpi_calls GROUP BY 1' >plan",
     );
     assert_eq!(text(&shared.stdout), text(&succeed(&mut lab.command("tracecap sql site -f queries")).stdout));
     assert_says(fs::read(lab.path("plan")).unwrap(), &["DistributedExec"]);

@@ -307,6 +307,7 @@ impl Plan {
                 start_ns,
                 duration_ns: US,
                 error,
+                device: "mlx5_0".into(),
                 ..Registration::default()
             }
         };

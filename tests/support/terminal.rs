@@ -48,7 +48,11 @@ impl<'a> Terminal<'a> {
 
     pub fn write(&self, text: &str) -> &Self {
         // tmux takes a final semicolon for its own.
-        self.tmux(&["send-keys", "-l", &text.replace(';', "; ")]);
+        self.tmux(&[
+            "send-keys",
+            "-l",
+            &text.strip_suffix(';').map_or(text.into(), |rest| format!("{rest}\\;")),
+        ]);
         self
     }
 

@@ -3,8 +3,11 @@
 //! Each file of a scan carries its host's clock as a value, so the function has no state, and runs on any worker.
 
 use datafusion::arrow::array::{Array, AsArray, Int64Array};
-use datafusion::arrow::datatypes::{DataType, Int64Type};
-use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Int64Type};
+use datafusion::common::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 use std::sync::Arc;
 use tracecap_schemas::clocks::HostClock;
 use tracecap_schemas::tables::ClockPiece;
@@ -34,8 +37,32 @@ pub fn largest_shift(pieces: &[ClockPiece], span: &std::ops::RangeInclusive<i64>
 
 /// `job_time(clock, ns)`.
 pub fn job_time() -> ScalarUDF {
-    let correct = |arguments: &[ColumnarValue]| {
-        let columns = ColumnarValue::values_to_arrays(arguments)?;
+    JobTime(Signature::exact(vec![DataType::BinaryView, DataType::Int64], Volatility::Immutable)).into()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct JobTime(Signature);
+
+impl ScalarUDFImpl for JobTime {
+    fn name(&self) -> &str {
+        "job_time"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Int64)
+    }
+
+    /// A corrected column may be null only if the table says that it may.
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        Ok(arguments.arg_fields[1].clone())
+    }
+
+    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let columns = ColumnarValue::values_to_arrays(&arguments.args)?;
         let (clocks, times) = (columns[0].as_binary_view(), columns[1].as_primitive::<Int64Type>());
         let (mut view, mut clock) = (None, HostClock::default());
         let corrected = times.values().iter().enumerate().map(|(row, &ns)| {
@@ -46,12 +73,5 @@ pub fn job_time() -> ScalarUDF {
             clock.correct(ns)
         });
         Ok(ColumnarValue::Array(Arc::new(Int64Array::new(corrected.collect(), times.nulls().cloned()))))
-    };
-    create_udf(
-        "job_time",
-        vec![DataType::BinaryView, DataType::Int64],
-        DataType::Int64,
-        Volatility::Immutable,
-        Arc::new(correct),
-    )
+    }
 }

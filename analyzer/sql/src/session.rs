@@ -32,6 +32,7 @@ pub struct Options {
 
 pub struct Session {
     context: SessionContext,
+    has_workers: bool,
 }
 
 fn default_memory() -> u64 {
@@ -112,7 +113,7 @@ impl Session {
             Connection::TABLE.name,
             both.drop_columns(&["peers.peer_run", "peers.end"])?.into_view(),
         )?;
-        Ok(Self { context })
+        Ok(Self { context, has_workers: options.cluster.is_some() })
     }
 
     /// Runs each statement of `text`, and writes the rows of those that have any columns. `starting` is called once
@@ -135,7 +136,7 @@ impl Session {
             }
             Ok(())
         };
-        until(is_cancelled, run)
+        until(is_cancelled, run).map_err(|error| explain(error, self.has_workers))
     }
 
     /// The column names and first rows of the last statement, as text.
@@ -162,7 +163,7 @@ impl Session {
             }
             Ok((names, cells))
         };
-        until(is_cancelled, run)
+        until(is_cancelled, run).map_err(|error| explain(error, self.has_workers))
     }
 
     /// Returns once the first rows are there, so that a query that fails writes nothing.
@@ -207,15 +208,12 @@ fn until<T>(is_cancelled: impl Fn() -> bool, work: impl Future<Output = Result<T
         }
         bail!("the query was cancelled")
     };
-    RUNTIME
-        .block_on(
-            futures::future::select(Box::pin(cancelled), Box::pin(work))
-                .map(|either| either.factor_first().0),
-        )
-        .map_err(explain)
+    RUNTIME.block_on(
+        futures::future::select(Box::pin(cancelled), Box::pin(work)).map(|either| either.factor_first().0),
+    )
 }
 
-fn explain(error: anyhow::Error) -> anyhow::Error {
+fn explain(error: anyhow::Error, has_workers: bool) -> anyhow::Error {
     let Some(cause) = error.downcast_ref::<DataFusionError>().map(DataFusionError::find_root) else {
         return error;
     };
@@ -223,6 +221,14 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
         DataFusionError::SQL(problem, _) => problem.to_string(),
         DataFusionError::ResourcesExhausted(_) => {
             "it needs more memory than it may have, even with spilling; raise --memory".into()
+        }
+        DataFusionError::External(_) | DataFusionError::Internal(_) | DataFusionError::Execution(_)
+            if has_workers =>
+        {
+            format!(
+                "a worker failed or was lost; run it again to use those that are left ({})",
+                cause.message()
+            )
         }
         other => other.message().replace("datafusion.public.", ""),
     };

@@ -15,12 +15,19 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion_distributed::{DistributedExt, SessionStateBuilderExt, WorkerResolver};
 use folder::Folder;
 use std::path::Path;
+use tonic::codegen::http::HeaderMap;
 use url::Url;
 
 /// The header that carries the secret, also from one worker to another.
 const SECRET_HEADER: &str = "authorization";
 /// A scan gets one more partition, up to those that the workers have, for so many bytes.
 const PARTITION_BYTES: usize = 1 << 20;
+
+fn credentials(secret: &str) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    headers.insert(SECRET_HEADER, secret.parse()?);
+    Ok(headers)
+}
 
 #[derive(Clone)]
 struct Workers {
@@ -36,11 +43,9 @@ impl WorkerResolver for Workers {
 
 impl Workers {
     fn enlist(&self, engine: SessionStateBuilder, partition_bytes: usize) -> Result<SessionStateBuilder> {
-        let mut headers = tonic::codegen::http::HeaderMap::new();
-        headers.insert(SECRET_HEADER, self.secret.parse()?);
         let engine = engine.with_distributed_worker_resolver(self.clone()).with_distributed_planner();
         Ok(engine
-            .with_distributed_passthrough_headers(headers)?
+            .with_distributed_passthrough_headers(credentials(&self.secret)?)?
             .with_distributed_file_scan_config_bytes_per_partition(partition_bytes)?)
     }
 }

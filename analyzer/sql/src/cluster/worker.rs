@@ -1,10 +1,10 @@
 //! One worker.
 
 use super::folder::Folder;
-use super::{SECRET_HEADER, analysed};
+use super::{SECRET_HEADER, analysed, credentials};
 use crate::{Derive, RUNTIME, clock, session};
 use anyhow::{Context, Result};
-use datafusion_distributed::{Worker, WorkerQueryContext};
+use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
@@ -24,13 +24,17 @@ pub fn serve(
 ) -> Result<()> {
     let (folder, spill) = (Folder::create(folder)?, scratch::folder()?);
     let runtime = session::engine(memory_bytes, spill.path())?.build().runtime_env().clone();
-    let with_functions = move |query: WorkerQueryContext| async move {
-        let mut builder = query.builder;
-        builder
-            .scalar_functions()
-            .get_or_insert_default()
-            .extend([clock::job_time(), analysed::function(derive, say)].map(Arc::new));
-        Ok(builder.build())
+    let headers = credentials(&folder.secret)?;
+    let with_functions = move |query: WorkerQueryContext| {
+        let builder = query.builder.with_distributed_passthrough_headers(headers.clone());
+        async move {
+            let mut builder = builder?;
+            builder
+                .scalar_functions()
+                .get_or_insert_default()
+                .extend([clock::job_time(), analysed::function(derive, say)].map(Arc::new));
+            Ok(builder.build())
+        }
     };
     let secret = folder.secret.clone();
     let authenticate = move |request: Request<()>| match request.metadata().get(SECRET_HEADER) {
