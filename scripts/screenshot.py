@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from html import escape
 
-COLUMNS, ROWS, WIDE, HIGH = 100, 24, 9, 18
+COLUMNS, ROWS, WIDE, HIGH = 100, 14, 9, 18
 PAPER, INK = "#1c1e26", "#d8dbe2"
 COLOURS = ["#000", "#e5534b", "#57ab5a", "#c9a227", "#4a8fe7", "#c678dd", "#56b6c2", INK]
 SHADES = {"░": 0.35, "▒": 0.6, "▓": 0.8}

@@ -96,7 +96,10 @@ pub fn reading() {
         Spread::of([(); 3].map(|()| millions / seconds(|| succeed(command))))
     };
     println!("Million calls a second, over {millions:.0} million:");
-    println!("- `tracecap report` {}", rate(&mut lab.command("tracecap report run")));
+    println!(
+        "- `tracecap report` {}",
+        rate(lab.command("sh -c").arg("rm -rf run/cache; tracecap report run"))
+    );
     let profile = "SELECT function, count(*), sum(duration_ns) FROM mpi_calls GROUP BY 1";
     println!("- `tracecap sql`, a flat profile {}", rate(lab.command("tracecap sql run -c").arg(profile)));
     println!(

@@ -3,6 +3,7 @@
 //! A call is stored by when it ended. Reading ahead brings in the long calls that the replay has reached, and
 //! the completions that say what a wildcard matched.
 
+use super::ahead::Ahead;
 use crate::job::Job;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
@@ -11,7 +12,7 @@ use tracecap_schemas::Archive;
 use tracecap_schemas::archive::layout;
 use tracecap_schemas::calls::{MPI_CALLS, Window, read_windows};
 
-type Windows = Box<dyn Iterator<Item = anyhow::Result<Window>>>;
+type Windows = Ahead<anyhow::Result<Window>>;
 
 /// One agent's calls.
 struct Source {
@@ -90,6 +91,10 @@ impl<'a> Feed<'a> {
             None => Fed::Hole { part: source.part.clone(), after: before },
         };
         self.due.push(Reverse((before, index)));
+        // Only the one that comes next, so that memory does not double with many hosts.
+        if let Some((_, windows)) = self.due.peek().and_then(|due| self.sources[due.0.1].reading.as_mut()) {
+            windows.prepare();
+        }
         Some(fed)
     }
 }
@@ -109,7 +114,7 @@ impl Source {
                 None => {
                     let Some(file) = self.files.pop_front()? else { return Some(None) };
                     let opened = read_windows(&file);
-                    (file.clone(), opened.map(|windows| self.reading = Some((file, Box::new(windows)))))
+                    (file.clone(), opened.map(|windows| self.reading = Some((file, Ahead::new(windows)))))
                 }
             };
             if let Err(error) = result {

@@ -4,6 +4,7 @@
 //! call to call. As each step is entered and left, the [`matcher`] pairs [`messages`], fills [`gatherings`],
 //! and tells [`Blame`] whom the step had to wait for.
 
+mod ahead;
 mod feed;
 mod gatherings;
 mod matcher;

@@ -137,6 +137,7 @@ impl Ring {
 
     /// Starts to fetch the records that lie some way after `position`. They are in another CPU's cache.
     #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables, reason = "it is only a hint"))]
     pub fn prefetch(&self, position: u64) {
         #[cfg(target_arch = "x86_64")]
         for ahead in [256, 264] {

@@ -1,9 +1,6 @@
-//! All that depends on the CPU: entry stubs, the argument frame and the thread pointer.
+//! x86-64.
 
-#[cfg(not(target_arch = "x86_64"))]
-compile_error!("the probe has entry stubs only for x86-64");
-
-use std::arch::{asm, global_asm};
+use std::arch::asm;
 
 /// Relocations that store a symbol's address: `R_X86_64_64` and `R_X86_64_GLOB_DAT`.
 pub const ADDRESS_RELOCATIONS: [u32; 2] = [1, 6];
@@ -11,28 +8,9 @@ pub const ADDRESS_RELOCATIONS: [u32; 2] = [1, 6];
 /// How far behind each export's entry its IFUNC resolver stands.
 pub const RESOLVER_OFFSET: usize = 64;
 
-/// A call's arguments as machine words. An `int` has junk in its upper half.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Frame(*const usize);
-
-impl Frame {
-    const REGISTERS: usize = 6;
-
-    #[inline(always)]
-    pub fn word(self, index: usize) -> usize {
-        let slot = if index < Self::REGISTERS { index } else { index + 2 };
-        // SAFETY: a stub pushed the registers and one more word below the return address and the
-        // caller's stack arguments, and wrappers ask only for arguments that the function has.
-        unsafe { self.0.add(slot).read() }
-    }
-
-    #[inline(always)]
-    pub fn return_address(self) -> usize {
-        // SAFETY: as above.
-        unsafe { self.0.add(Self::REGISTERS + 1).read() }
-    }
-}
+/// A stub pushes so many argument registers, and one more word, below the return address and the caller's arguments.
+pub const ARGUMENT_REGISTERS: usize = 6;
+pub const RETURN_ADDRESS_SLOT: usize = 7;
 
 /// Defines the export `$name`, which calls `$handler(frame, next, entry)` and then runs `$leave`.
 macro_rules! stub {
@@ -85,21 +63,10 @@ macro_rules! precede {
     };
 }
 
-// Rust's thread-locals cost a call to `__tls_get_addr` in a shared library. A preloaded one may use the
-// initial-exec model, which costs a load.
-global_asm!(
-    ".pushsection .tbss, \"awT\", @nobits",
-    ".balign 8",
-    ".globl tracecap_thread",
-    ".hidden tracecap_thread",
-    "tracecap_thread: .zero 8",
-    ".popsection"
-);
-
 #[inline(always)]
 pub fn thread_word() -> usize {
     let word;
-    // SAFETY: reads the thread-local word defined above.
+    // SAFETY: reads the thread-local word.
     unsafe {
         asm!("mov {0}, [rip + tracecap_thread@GOTTPOFF]", "mov {0}, fs:[{0}]", out(reg) word, options(nostack, readonly, preserves_flags));
     }
@@ -107,7 +74,7 @@ pub fn thread_word() -> usize {
 }
 
 pub fn set_thread_word(word: usize) {
-    // SAFETY: writes the thread-local word defined above.
+    // SAFETY: writes the thread-local word.
     unsafe {
         asm!("mov {0}, [rip + tracecap_thread@GOTTPOFF]", "mov fs:[{0}], {1}", out(reg) _, in(reg) word, options(nostack, preserves_flags));
     }
