@@ -114,6 +114,9 @@ fn other_libraries() {
         ("intel-mpi", "mpicc", "mpich"),
     ];
     lab.take_in("tests/programs/exchange.py");
+    // MVAPICH has MPICH's ABI, but not the library's name that mpi4py asks for.
+    std::os::unix::fs::symlink(in_repository("target/mvapich/lib/libmpi.so"), lab.path("libmpi.so.12"))
+        .unwrap();
     for (name, compiler, abi) in libraries.into_iter().take(if is_long { 5 } else { 3 }) {
         let (root, fortran) =
             (in_repository("target").join(name).display().to_string(), from_conda("gfortran", "gfortran"));
@@ -125,7 +128,7 @@ fn other_libraries() {
         let check = |program: &str, source: &str, caller: &str| {
             println!("{name} {compiler} {program}");
             lab.trace(&format!(
-                "env LD_LIBRARY_PATH={root}/lib MPI4PY_MPIABI={abi} {root}/bin/mpiexec -n 2 {program}"
+                "env LD_LIBRARY_PATH={root}/lib:. MPI4PY_MPIABI={abi} {root}/bin/mpiexec -n 2 {program}"
             ));
             assert_as_stated(&lab, source, if abi == "openmpi" { Mpi::OpenMpi } else { Mpi::Mpich }, caller);
         };

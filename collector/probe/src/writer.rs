@@ -11,7 +11,7 @@ use tracecap_wire::ring::{Header, Ring};
 /// The longest that a thread waits for the agent at a time. After that it drops events, without waiting,
 /// until the agent has caught up.
 const PATIENCE: Duration = Duration::from_millis(500);
-/// The same at exit, for an agent that has read nothing yet. It can take up no process that is gone.
+/// The same for an agent that has read nothing yet. It may be slow to start, and can take up no process that is gone.
 const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 const SMALLEST_RING: usize = 1 << 11;
 
@@ -100,7 +100,7 @@ impl Writer {
         if self.dropping {
             self.dropping = unread() > capacity / 2;
         } else if unread() >= full {
-            self.dropping = !self.wait_for_agent(PATIENCE, || unread() < full || released()) || released();
+            self.dropping = !self.wait_for_agent(|| unread() < full || released()) || released();
         } else if unread() >= capacity / 2 {
             keeping_errno(agent::wake);
         }
@@ -131,8 +131,9 @@ impl Writer {
     }
 
     /// Wakes the agent and sleeps, which leaves it this CPU, until `done` or out of patience.
-    fn wait_for_agent(&self, patience: Duration, done: impl Fn() -> bool) -> bool {
+    fn wait_for_agent(&self, done: impl Fn() -> bool) -> bool {
         keeping_errno(|| {
+            let patience = if self.header().tail.0.load(Acquire) == 0 { FIRST_PATIENCE } else { PATIENCE };
             let start = Instant::now();
             if agent::wake() {
                 while !done() && start.elapsed() < patience {
@@ -150,8 +151,7 @@ impl Writer {
     pub fn close_process(&self) {
         let state = &self.header().state;
         if state.swap(Header::PROCESS_EXITING, AcqRel) != Header::RELEASED && !self.dropping {
-            let patience = if self.header().tail.0.load(Acquire) == 0 { FIRST_PATIENCE } else { PATIENCE };
-            self.wait_for_agent(patience, || state.load(Acquire) == Header::RELEASED);
+            self.wait_for_agent(|| state.load(Acquire) == Header::RELEASED);
         }
     }
 }

@@ -15,7 +15,7 @@ const PERIOD: Duration = Duration::from_secs(2);
 /// Reading takes at most one part in this many of a CPU.
 const DUTY: u32 = 1000;
 /// How long the agent waits for the last reading.
-const PATIENCE: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_secs(1);
 
 const TCP_COUNTERS: [&str; 7] = [
     "RetransSegs",
