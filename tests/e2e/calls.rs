@@ -152,8 +152,8 @@ fn other_libraries() {
                 "",
             );
         }
-        // The standard ABI comes without Fortran, and Intel's `mpi_f08` is only for Intel's compiler.
-        let bindings = if !is_long || abi == "mpiabi" { 0 } else { 3 - usize::from(name == "intel-mpi") };
+        // The standard ABI comes without Fortran, and Intel's package without modules for gfortran.
+        let bindings = if !is_long || abi == "mpiabi" { 0 } else { 3 - 2 * usize::from(name == "intel-mpi") };
         for flag in ["-fallow-argument-mismatch", "-DUSE_MPI", "-DUSE_MPI_F08"].into_iter().take(bindings) {
             check(
                 &lab.build_with(&format!("{} {flag}", tool("mpif90")), "tests/programs/exchange.F90"),

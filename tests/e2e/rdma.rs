@@ -32,7 +32,7 @@ fn in_guest(lab: &Lab, jobs: &[(String, String)]) {
 fn turn_to(lab: &Lab, name: &str) -> String {
     lab.clear();
     fs::rename(lab.path(name), lab.path("run")).unwrap();
-    assert_eq!(lab.report()["run"]["lost_events"], 0);
+    assert_eq!(lab.lost_calls(), 0);
     fs::read_to_string(lab.path(&format!("{name}.out"))).unwrap()
 }
 

@@ -267,8 +267,8 @@ fn reductions(ranks: i32, each_ns: i64, fill: impl FnOnce(&Path)) -> (tempfile::
         block.take(rank.into(), Some(rank), 1)
     };
     let world = Communicator { communicator: 1, ranks: (0..ranks).collect(), remote_ranks: vec![] };
-    journal::append(&mut main, Host::TABLE.name, &vec![Host { finished: true, ..Host::default() }]);
-    journal::append(&mut main, Communicator::TABLE.name, &vec![world]);
+    journal::append(&mut main, Host::TABLE.name, &[Host { finished: true, ..Host::default() }]);
+    journal::append(&mut main, Communicator::TABLE.name, &[world]);
     journal::append(&mut main, Process::TABLE.name, &(0..ranks).map(process).collect::<Vec<_>>());
     convert::append_calls(&mut calls, &(0..ranks).map(block).collect::<Vec<_>>());
     write_whole(&layout::main_journal(folder, "n0"), &main).unwrap();
