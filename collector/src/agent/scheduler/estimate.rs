@@ -125,7 +125,8 @@ impl Estimate {
                 rows,
             );
             timeline.spell(end_ns - unwritten, end_ns, Reason::Preempted, Some(cpu), rows);
-            timeline.arrive(end_ns - 1, cpu, rows);
+            // A lapse ends a little after its interval, and the move must count for that interval and not the next.
+            timeline.arrive(start_ns, cpu, rows);
         }
         self.unclaimed_ns = unclaimed.clamp(0, waited.max(0));
     }
