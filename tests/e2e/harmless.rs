@@ -72,13 +72,7 @@ fn slurm_prologs() {
     let script = format!(
         "chmod +x prolog; UCX_TLS=tcp,self salloc -Q -N 2 tracecap run --no-report -o run -- srun --mpi=pmi2 --prolog=/bin/true --task-prolog=$PWD/prolog {rank}"
     );
-    let mut command = lab.program(in_repository("tests/beds/two-hosts"));
-    let output = succeed(
-        command
-            .args(["--", "timeout", "120"])
-            .arg(in_repository("tests/beds/slurm"))
-            .args(["sh", "-ec", &script]),
-    );
+    let output = lab.under_slurm(&script);
     assert_eq!(text(&output.stdout), "7\n7\ntotal 10\n");
     assert_eq!(lab.assert_whole()["run"]["processes"], 2);
 }

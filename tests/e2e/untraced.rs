@@ -94,13 +94,7 @@ fn a_slurm_job_on_two_hosts() {
         "UCX_TLS=tcp,self srun --mpi=pmi2 -N 2 {program} sleeping >said & until [ -e ready ]; do sleep 0.1; done; \
          tracecap status --format json --job $(squeue -ho %A); touch go; wait $!"
     );
-    let mut command = lab.program(in_repository("tests/beds/two-hosts"));
-    let output = succeed(
-        command
-            .args(["--", "timeout", "120"])
-            .arg(in_repository("tests/beds/slurm"))
-            .args(["sh", "-ec", &script]),
-    );
+    let output = lab.under_slurm(&script);
     let status: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(
         [&status["findings"][0]["culprit"], &status["findings"][0]["hosts"]],

@@ -239,6 +239,16 @@ impl Lab {
         value.unwrap_or_else(|| panic!("{query} gave {rows:?}"))
     }
 
+    /// Runs a script, which must succeed, beside a Slurm on the two test hosts.
+    pub fn under_slurm(&self, script: &str) -> Output {
+        let mut bed = self.program(in_repository("tests/beds/two-hosts"));
+        succeed(
+            bed.args(["--", "timeout", "120"])
+                .arg(in_repository("tests/beds/slurm"))
+                .args(["sh", "-ec", script]),
+        )
+    }
+
     /// On a busy machine the kernel may drop context switches, which this leaves out.
     pub fn lost_calls(&self) -> i64 {
         self.number("SELECT sum(lost_calls) FROM processes")
