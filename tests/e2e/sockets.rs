@@ -31,6 +31,8 @@ fn connects_accepts_lookups_and_overflows_are_recorded() {
         [json!({"event": "listen", "what": "0"}), json!({"event": "name-lookup", "what": "localhost"})]
     );
     assert!(lab.number("SELECT max(value) - min(value) FROM counters WHERE name = 'ListenOverflows'") >= 1);
+    let baseline = "SELECT min(time_ns) - (SELECT start_ns FROM runs) FROM counters";
+    assert!(lab.number(baseline) < 0, "the counters were first read after the job had started");
     let report = lab.report();
     assert_eq!((&report["run"]["ranks"], &report["run"]["state"]), (&json!(0), &json!("finished")));
     assert_eq!(report["network"]["carriers"], json!([{"transport": "tcp", "library": null, "device": "lo"}]));

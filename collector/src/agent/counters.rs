@@ -5,6 +5,7 @@
 use super::clock::Clock;
 use crate::read_trimmed;
 use foldhash::HashMap;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
@@ -36,7 +37,8 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn start(host: Text, clock: Clock) -> std::io::Result<Self> {
+    /// `starter` is closed after the first reading.
+    pub fn start(host: Text, clock: Clock, mut starter: Option<OwnedFd>) -> std::io::Result<Self> {
         let ((stop, stopped), (send, rows)) = (channel(), channel());
         std::thread::Builder::new().spawn(move || {
             let (mut last, mut is_last) = (HashMap::default(), false);
@@ -55,6 +57,7 @@ impl Counters {
                 if send.send(changed.map(row).collect()).is_err() || is_last {
                     return;
                 }
+                drop(starter.take());
                 let pause = PERIOD
                     .max(DUTY * Duration::from_nanos((clock.now_ns() - time_ns) as u64))
                     .min(30 * PERIOD);

@@ -30,6 +30,7 @@ mod unreached;
 
 use crate::link;
 use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::os::fd::AsFd;
@@ -40,8 +41,11 @@ use std::time::Duration;
 use tracecap_wire::link::Message;
 
 pub use tracecap_wire::link::{START_COMMAND, Settings};
-/// The subcommand that is the agent. Its standard input is the socket to listen on.
+/// The subcommand that is the agent. Its standard input is the socket to listen on. It closes its standard output once
+/// it has read the counters that the job is about to change.
 pub const SERVE_COMMAND: &str = "agent";
+
+const BASELINE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Why a process that is only visited shows no calls.
 const UNTRACED: &str = "was not started under `tracecap run`";
@@ -59,10 +63,17 @@ pub fn start(settings: &Settings) -> Result<Option<Child>> {
                     .arg(Settings { archive, ..settings.clone() }.encode())
                     .env_remove("LD_PRELOAD")
                     .current_dir("/");
-                agent.stdin(listener).stdout(Stdio::null()).stderr(Stdio::null());
+                agent.stdin(listener).stdout(Stdio::piped()).stderr(Stdio::null());
                 // SAFETY: `setsid` is safe between fork and exec. It takes the agent out of the job's signals.
                 unsafe { agent.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-                return agent.spawn().map(Some).context("cannot start the agent");
+                let mut agent = agent.spawn().context("cannot start the agent")?;
+                if let Some(pipe) = agent.stdout.take() {
+                    let _ = poll(
+                        &mut [PollFd::new(&pipe, PollFlags::IN)],
+                        BASELINE_PATIENCE.try_into().ok().as_ref(),
+                    );
+                }
+                return Ok(Some(agent));
             }
             Err(Errno::ADDRINUSE) if link::connect(socket).is_ok() => return Ok(None),
             // Its owner is about to listen, or about to leave.
@@ -97,7 +108,7 @@ pub(crate) fn visit(archive: &Path, pids: &[i32], time: Duration) -> Result<()> 
         until_ns,
         beat_ns: until_ns / 10,
     };
-    recorder::Recorder::new(&settings, &mut server::Server::default())?.visit(pids)
+    recorder::Recorder::new(&settings, &mut server::Server::default(), None)?.visit(pids)
 }
 
 /// Records this host's part of the job, until its last traced process has ended.
@@ -105,10 +116,13 @@ pub fn serve(settings: &Settings) -> Result<()> {
     detach();
     let listener = std::io::stdin().as_fd().try_clone_to_owned()?;
     // Only `listener` is to hold the socket, so that closing it frees the name.
-    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    let starter = std::io::stdout().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdout(null)?;
     // Those who wait learn from the closing of `server` that the archive is ready.
     let mut server = server::Server::new(listener);
-    recorder::Recorder::new(settings, &mut server)
+    recorder::Recorder::new(settings, &mut server, Some(starter))
         .and_then(recorder::Recorder::run)
         .inspect_err(|error| server.apologise(&format!("{error:#}")))
 }

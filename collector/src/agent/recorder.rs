@@ -13,7 +13,7 @@ use super::setup;
 use super::unreached::Unreached;
 use anyhow::Result;
 use rustix::time::ClockId;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 use tracecap_schemas::calls::{self, Moment};
 use tracecap_wire::Function;
@@ -47,13 +47,14 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(settings: &'a Settings, server: &'a mut Server) -> Result<Self> {
+    /// `starter` is closed once the job may start.
+    pub fn new(settings: &'a Settings, server: &'a mut Server, starter: Option<OwnedFd>) -> Result<Self> {
         let clock = Clock::calibrate();
         let mut row = setup::host(clock.now_ns());
+        let counters = Counters::start(row.host.clone(), clock, starter)?;
         let scheduler = Scheduler::new(&clock);
         row.perf_refused = scheduler.perf_refused();
         let output = Output::start(settings.archive.as_ref(), &row, settings.max_bytes)?;
-        let counters = Counters::start(row.host.clone(), clock)?;
         let pace = Pace::start(row.host.clone(), clock)?;
         let function_names = Function::all().map(|function| (function, function.name().into())).collect();
         let (batch, code, communicators, processes, unreached, blocks, beat_ns, is_visit) =
