@@ -1,62 +1,14 @@
 //! What the scheduler and the sampler saw of each thread.
 
-use super::origins::{FunctionId, OriginId, Origins};
+use super::origins::{FunctionId, Origins};
+use super::spell::{Spell, fit_between, flatten};
 use crate::causes::{self, CAUSES, Hold, MIGRATION, Stretch, UNEXPLAINED};
 use crate::job::{Job, ProcessId};
 use crate::scope::Focus;
 use foldhash::HashMap;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
 use tracecap_schemas::tables::{self, Migration, OffCpu};
 use tracecap_schemas::{Archive, Text};
-
-/// Time off the CPU, or in a call that a cause is to blame for.
-pub struct Spell {
-    pub from: i64,
-    pub to: i64,
-    /// None where the thread slept by its own choice.
-    pub origin: Option<OriginId>,
-    /// Whether it went on in the background, and so held the thread only inside MPI calls.
-    pub only_in_calls: bool,
-    /// Whether only a sample says so.
-    is_sampled: bool,
-}
-
-impl Spell {
-    pub fn new(span: Range<i64>, origin: Option<OriginId>) -> Self {
-        Self { from: span.start, to: span.end, origin, only_in_calls: false, is_sampled: false }
-    }
-
-    /// Whether it holds the thread whatever that is doing.
-    pub fn holds(&self) -> bool {
-        self.origin.is_some() && !self.only_in_calls
-    }
-}
-
-/// Lays spells over each other. Where they overlap, the one of the highest layer shows.
-fn flatten(mut spells: Vec<Spell>, layer: impl Fn(&Spell) -> u8) -> Vec<Spell> {
-    spells.retain(|spell| spell.from < spell.to);
-    spells.sort_by_key(|spell| spell.from);
-    let (mut flat, mut open) = (Vec::with_capacity(spells.len()), BinaryHeap::new());
-    let (mut next, mut now) = (0, i64::MIN);
-    while next < spells.len() || !open.is_empty() {
-        now = if open.is_empty() { spells[next].from } else { now };
-        while let Some(spell) = spells.get(next).filter(|spell| spell.from <= now) {
-            open.push((layer(spell), Reverse(next)));
-            next += 1;
-        }
-        let Some(top) = open.peek().map(|(_, Reverse(index))| &spells[*index]) else { continue };
-        let until = spells.get(next).map_or(top.to, |coming| coming.from.min(top.to));
-        if until > now {
-            flat.push(Spell { from: std::mem::replace(&mut now, until), to: until, ..*top });
-        }
-        if top.to <= now {
-            open.pop();
-        }
-    }
-    flat
-}
 
 pub struct Sample {
     pub at: i64,
@@ -126,13 +78,20 @@ pub struct Activities {
 impl Activities {
     pub fn load(archive: &Archive, job: &Job, focus: &Focus, origins: &mut Origins) -> Self {
         let Self { mut threads, mut functions } = Self::default();
+        let mut vague = HashMap::<_, Vec<_>>::default();
         archive.each().for_each(|row: OffCpu| {
             let Some(process) = job.id(row.process) else { return };
-            let start_ns = row.start_ns.saturating_sub(row.kernel_ns.unwrap_or(0));
-            let (from, to) = (job.time(process, start_ns), job.time(process, row.end_ns()));
+            let with_kernel = row.start_ns.saturating_sub(row.kernel_ns.unwrap_or(0));
+            let [from, start, to] = [with_kernel, row.start_ns, row.end_ns()].map(|ns| job.time(process, ns));
             let origin =
                 causes::claim(&job[process], &row).map(|(cause, detail)| origins.id(process, cause, detail));
-            threads.entry((process, row.tid)).or_default().spells.push(Spell::new(from..to, origin));
+            // Neither the kernel's share nor the parts of a summed spell have known places.
+            let exact_from = if row.switches > 1 { to } else { start };
+            let (exact, rest) = (Spell::new(exact_from..to, origin), Spell::new(from..exact_from, origin));
+            threads.entry((process, row.tid)).or_default().spells.extend((exact_from < to).then_some(exact));
+            if from < exact_from {
+                vague.entry((process, row.tid)).or_default().push(rest);
+            }
             if let Some(origin) = origin.map(|id| &mut origins[id]).filter(|_| focus.overlap(from, to) > 0.0)
             {
                 origin.times += if origin.cause == MIGRATION { 0 } else { row.switches.into() };
@@ -152,7 +111,10 @@ impl Activities {
                 origins[origin].cpus.extend([row.from_cpu, row.to_cpu]);
             }
         });
-        threads.values_mut().for_each(|activity| activity.spells.sort_by_key(|spell| spell.from));
+        for (thread, Activity { spells, .. }) in &mut threads {
+            spells.sort_by_key(|spell| spell.from);
+            *spells = fit_between(std::mem::take(spells), vague.remove(thread).unwrap_or_default());
+        }
         let mut laid_over = Vec::new();
         for (cause, stretches) in CAUSES.iter().map(|cause| (cause.stretches)(job)).enumerate() {
             for Stretch { process, tid, span, detail, hold } in stretches {

@@ -1,6 +1,7 @@
 //! Hands a timeline's recorder each thread's calls, and what held it.
 
-use super::activity::{Activity, Spell};
+use super::activity::Activity;
+use super::spell::Spell;
 use super::{Blame, Needs};
 use crate::causes::CAUSES;
 use crate::replay::{Phase, Step, ThreadId};

@@ -1,7 +1,7 @@
 //! The rest of a call, once all its partners have come: what it takes to move the data, and what held that up.
 
-use super::activity::Spell;
 use super::origins::OriginId;
+use super::spell::Spell;
 use super::waits::Wait;
 use super::{Blame, LIBRARY_NS, Need, Needs, WaitKind, hold};
 use crate::causes::{LEVELLED, NO_PROGRESS, UNEXPECTED, UNEXPLAINED};
