@@ -8,6 +8,7 @@ use crate::replay::Replayed;
 use crate::scope::Focus;
 use crate::status::Scene;
 use crate::status::stops::{self, Stop};
+use foldhash::HashSet;
 use itertools::Itertools;
 use std::ops::Range;
 use tracecap_schemas::tables::Finding;
@@ -55,11 +56,7 @@ pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed, scene: &Scene) -> Ju
             if is_listed(lost_ns, focus) {
                 shares.sort_by(|a, b| b.1.total_cmp(&a.1));
                 let wait_ns = shares.iter().map(|(origin, _)| origin.wait_ns).sum();
-                let named = shares
-                    .iter()
-                    .filter(|(_, ns)| *ns >= NAMED_SHARE * shares[0].1)
-                    .map(|(origin, _)| *origin);
-                judged.findings.push(of_case(&case(subject, named.collect(), lost_ns), wait_ns, focus));
+                judged.findings.push(of_case(&case(subject, named(job, &shares), lost_ns), wait_ns, focus));
             }
         }
         if judged.findings.len() == before {
@@ -133,6 +130,16 @@ fn shares<'a>(job: &Job, origins: &[&'a Origin], lost_ns: f64) -> impl Iterator<
             by_delay * delay(origin) / delays.max(1.0) + (lost_ns - by_delay) * origin.own_ns / own.max(1.0),
         )
     })
+}
+
+/// The origins that a finding names, of `shares` in falling order. A rank that took another's CPU is named with it,
+/// though it may have lost its own only while it waited anyway.
+fn named<'a>(job: &Job, shares: &[(&'a Origin, f64)]) -> Vec<&'a Origin> {
+    let (large, small) = shares.split_at(shares.partition_point(|(_, ns)| *ns >= NAMED_SHARE * shares[0].1));
+    let takers: HashSet<_> =
+        large.iter().filter_map(|(origin, _)| origin.longest.as_ref()?.taken_by_process).collect();
+    let rivals = small.iter().filter(|(origin, _)| takers.contains(&job[origin.process].process));
+    large.iter().chain(rivals).map(|(origin, _)| *origin).collect()
 }
 
 fn of_case(case: &Case, wait_ns: f64, focus: &Focus) -> Finding {
