@@ -21,11 +21,13 @@ fn score(what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
             .map(|finding| format!("{} {} {:.2}", finding["cause"], finding["ranks"], lost_s(finding)));
         let refused = trial.report["not_seen"].to_string().contains("functions on");
         eprintln!(
-            "  {} {:?}, perf refused {refused}, {:.2} s for {:.2}: {}",
+            "  {}: {} {:?}, perf refused {refused}, {:.2} s for {:.2}, alone {:.2?}: {}",
+            trial.archive.display(),
             trial.application,
             trial.planted,
             trial.wall_s(),
             trial.healthy_s,
+            trial.alone_s,
             findings.format("; ")
         );
     }
@@ -33,8 +35,8 @@ fn score(what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
 
 pub fn accuracy() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let runs = setting("RUNS", 32) as usize;
-    let trials = scoreboard::run(setting("SEED", 1), 5, 3.max(runs / 6), runs, runs / 8);
+    let runs = setting("RUNS", 26) as usize;
+    let trials = scoreboard::run(setting("SEED", 1), usize::MAX, 3.max(runs / 6), runs, runs / 6);
     let [healthy, single, double] =
         [0, 1, 2].map(|faults| trials.iter().filter(|trial| trial.planted.len() == faults).collect_vec());
     println!("| Measure | Right | Misses |\n|---|---|---|");

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use rand::prelude::*;
 use serde_json::Value;
 use std::fs;
+use std::path::{Path, PathBuf};
 
 pub const CAUSES: [&str; 4] = ["load-imbalance", "cpu-contention", "oversubscription", "io-wait"];
 
@@ -16,6 +17,8 @@ pub struct Trial {
     #[allow(dead_code, reason = "only the long form judges costs")]
     pub alone_s: Vec<f64>,
     pub report: Value,
+    /// Kept, so that a miss can be looked into.
+    pub archive: PathBuf,
     /// The median wall time of the same application without a fault.
     #[allow(dead_code, reason = "only the long form judges costs")]
     pub healthy_s: f64,
@@ -61,6 +64,7 @@ fn applications(lab: &Lab) -> Vec<(&'static str, Mpi, String)> {
         hpcc.replace("2            Ps", "1            Ps").replace("1000         Ns", "1600         Ns"),
     )
     .unwrap();
+    lab.take_in("tests/programs/water.nw");
     vec![
         (
             "stencil on MPICH",
@@ -71,12 +75,17 @@ fn applications(lab: &Lab) -> Vec<(&'static str, Mpi, String)> {
         ("Quantum ESPRESSO", Mpi::OpenMpi, "pw.x -in silicon.in".into()),
         ("GROMACS", Mpi::OpenMpi, "gmx_mpi mdrun -nobackup -dlb no -pin off -ntomp 1".into()),
         ("HPCC", Mpi::OpenMpi, "hpcc".into()),
+        ("NWChem on MPICH", Mpi::Mpich, "nwchem.mpich water.nw".into()),
     ]
 }
 
 /// For each of the first `apps` applications: `healthy` runs, `single` runs with one fault, and `double` with two.
 pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize) -> Vec<Trial> {
     let (lab, random, mut trials) = (Lab::new(), &mut StdRng::seed_from_u64(seed), Vec::new());
+    let (kept, mut numbers) =
+        (Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("scoreboard-{seed}")), 0..);
+    let _ = fs::remove_dir_all(&kept);
+    fs::create_dir(&kept).unwrap();
     let plant = lab.build_with("cc -shared -fPIC", "tests/programs/plant.c");
     lab.build_with("cc", "tests/programs/without_perf.c");
     for (application, mpi, command) in applications(&lab).into_iter().take(apps) {
@@ -96,12 +105,17 @@ pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize)
             let report_with = |faults: &str| {
                 let job = mpi.run(2, &format!("env PLANT={faults} LD_PRELOAD={plant} {command}"));
                 lab.clear();
+                // NWChem would go on from its last result.
+                let _ = fs::remove_file(lab.path("water.movecs"));
                 succeed(&mut lab.command(&format!("{wrapper} tracecap run --no-report -o run -- {job}")));
                 lab.report()
             };
             let alone = faults.iter().filter(|_| faults.len() > 1);
             let alone_s = alone.map(|fault| report_with(fault)["run"]["wall_s"].as_f64().unwrap()).collect();
-            Trial { application, planted, alone_s, report: report_with(&faults.join(",")), healthy_s: 0.0 }
+            let (report, archive) =
+                (report_with(&faults.join(",")), kept.join(numbers.next().unwrap().to_string()));
+            succeed(std::process::Command::new("cp").arg("-a").args([&lab.path("run"), &archive]));
+            Trial { application, planted, alone_s, report, archive, healthy_s: 0.0 }
         };
         let own = [(0, healthy), (1, single), (2, double)]
             .into_iter()
