@@ -1,16 +1,22 @@
 //! The places that calls are made from, numbered, with the time spent at each.
 
-use crate::words::{SIZE_CLASSES, size_class};
+use crate::scope::Focus;
+use crate::words::{SIZE_CLASSES, size_class, size_index};
 use foldhash::HashMap;
+use std::ops::Range;
 use tracecap_schemas::Text;
-use tracecap_wire::{Action, Function};
+use tracecap_schemas::calls::{Call, Outcome};
+use tracecap_wire::{Action, Form, Function};
 
 pub type SiteId = u32;
 
 /// One MPI function as called from one place.
+#[derive(Clone)]
 pub struct Site {
     /// None for a function that a later release added.
     pub function: Option<Function>,
+    /// The function's, at hand for each call.
+    pub kind: Option<(Action, Form)>,
     pub name: Text,
     pub place: Text,
     pub calls: i64,
@@ -22,6 +28,22 @@ pub struct Site {
 }
 
 impl Site {
+    /// `focus` is None where it leaves the caller out.
+    #[inline]
+    pub fn count(&mut self, call: &Call, span: Range<i64>, focus: Option<&Focus>) {
+        if let Some(focus) = focus {
+            if !focus.is_narrowed || focus.span.contains(&span.start) {
+                self.calls += i64::from(call.calls);
+            }
+            let ns = focus.overlap(span.start, span.end);
+            self.time_ns += ns;
+            call.bytes.into_iter().for_each(|bytes| self.by_size[size_index(bytes)] += ns);
+        }
+        if call.outcome == Outcome::Done {
+            self.largest_done = self.largest_done.max(call.bytes);
+        }
+    }
+
     pub fn sizes(&self) -> impl Iterator<Item = (String, f64)> {
         self.by_size
             .into_iter()
@@ -44,7 +66,7 @@ impl Site {
     }
 
     pub fn action(&self) -> Option<Action> {
-        self.function.map(Function::action)
+        self.kind.map(|(action, _)| action)
     }
 }
 
@@ -65,6 +87,7 @@ impl Sites {
             let function = self.functions.get(&**name).copied();
             self.all.push(Site {
                 function,
+                kind: function.map(|function| (function.action(), function.form())),
                 name: name.clone(),
                 place: place.clone(),
                 calls: 0,

@@ -1,7 +1,7 @@
 //! What the scheduler and the sampler saw of each thread.
 
 use super::origins::{FunctionId, Origins};
-use super::spell::{Spell, fit_between, flatten};
+use super::spell::{Spell, Spells, clipped, fit_between, flatten, within};
 use crate::causes::{self, CAUSES, Hold, MIGRATION, Stretch, UNEXPLAINED};
 use crate::job::{Job, ProcessId};
 use crate::scope::Focus;
@@ -18,40 +18,63 @@ pub struct Sample {
 }
 
 /// Each list is in time order.
-#[derive(Default)]
 pub struct Activity {
-    spells: Vec<Spell>,
+    pub spells: Spells,
     pub samples: Vec<Sample>,
     pub migrations: Vec<i64>,
     /// The first spell and sample that the replay has not passed.
     next_spell: usize,
     next_sample: usize,
+    /// When those begin, or earlier. Most calls are done with a look at these.
+    next_spell_at: i64,
+    next_sample_at: i64,
+}
+
+impl Default for Activity {
+    fn default() -> Self {
+        let (spells, samples, migrations, next_spell, next_sample) = Default::default();
+        Self {
+            spells,
+            samples,
+            migrations,
+            next_spell,
+            next_sample,
+            next_spell_at: i64::MIN,
+            next_sample_at: i64::MIN,
+        }
+    }
 }
 
 impl Activity {
-    /// The parts of spells that lie in a stretch of time.
-    pub fn spells(&self, span: Range<i64>) -> impl Iterator<Item = Spell> {
-        let first = self.spells.partition_point(|spell| spell.to <= span.start);
-        clipped(&self.spells[first..], span)
+    /// Whether no spell begins before this time that the replay has not passed.
+    #[inline]
+    pub fn is_calm_until(&self, time: i64) -> bool {
+        time <= self.next_spell_at
     }
 
-    /// The same, for stretches that come in time order.
+    /// The parts of spells that lie in a stretch of time, for stretches that come in time order.
     #[inline]
     pub fn next_spells(&mut self, span: Range<i64>) -> impl Iterator<Item = Spell> {
-        while self.spells.get(self.next_spell).is_some_and(|spell| spell.to <= span.start) {
+        let spells = &self.spells.0;
+        while spells.get(self.next_spell).is_some_and(|spell| spell.to <= span.start) {
             self.next_spell += 1;
         }
-        clipped(&self.spells[self.next_spell..], span)
+        self.next_spell_at = spells.get(self.next_spell).map_or(i64::MAX, |spell| spell.from);
+        clipped(&spells[self.next_spell..], span)
     }
 
     /// Leaves the samples in a call out of the program's own functions.
     #[inline]
     pub fn pass_call(&mut self, call: Range<i64>) {
+        if call.end <= self.next_sample_at {
+            return;
+        }
         while let Some(sample) = self.samples.get_mut(self.next_sample).filter(|sample| sample.at < call.end)
         {
             sample.function = sample.function.filter(|_| sample.at < call.start);
             self.next_sample += 1;
         }
+        self.next_sample_at = self.samples.get(self.next_sample).map_or(i64::MAX, |sample| sample.at);
     }
 
     /// The functions sampled between calls in a stretch of time, each with the time that it stands for.
@@ -60,12 +83,6 @@ impl Activity {
         let samples = self.samples[first..].iter().take_while(move |sample| sample.at < span.end);
         samples.filter_map(|sample| Some((sample.function?, sample.period_ns.into())))
     }
-}
-
-#[inline]
-fn clipped(spells: &[Spell], span: Range<i64>) -> impl Iterator<Item = Spell> {
-    let within = spells.iter().take_while(move |spell| spell.from < span.end && span.start < span.end);
-    within.map(move |spell| Spell { from: spell.from.max(span.start), to: spell.to.min(span.end), ..*spell })
 }
 
 #[derive(Default)]
@@ -78,7 +95,7 @@ pub struct Activities {
 impl Activities {
     pub fn load(archive: &Archive, job: &Job, focus: &Focus, origins: &mut Origins) -> Self {
         let Self { mut threads, mut functions } = Self::default();
-        let mut vague = HashMap::<_, Vec<_>>::default();
+        let [mut spells, mut vague]: [HashMap<_, Vec<_>>; 2] = Default::default();
         archive.each().for_each(|row: OffCpu| {
             let Some(process) = job.id(row.process) else { return };
             let with_kernel = row.start_ns.saturating_sub(row.kernel_ns.unwrap_or(0));
@@ -88,7 +105,7 @@ impl Activities {
             // Neither the kernel's share nor the parts of a summed spell have known places.
             let exact_from = if row.switches > 1 { to } else { start };
             let (exact, rest) = (Spell::new(exact_from..to, origin), Spell::new(from..exact_from, origin));
-            threads.entry((process, row.tid)).or_default().spells.extend((exact_from < to).then_some(exact));
+            spells.entry((process, row.tid)).or_default().extend((exact_from < to).then_some(exact));
             if from < exact_from {
                 vague.entry((process, row.tid)).or_default().push(rest);
             }
@@ -111,7 +128,7 @@ impl Activities {
                 origins[origin].cpus.extend([row.from_cpu, row.to_cpu]);
             }
         });
-        for (thread, Activity { spells, .. }) in &mut threads {
+        for (thread, spells) in &mut spells {
             spells.sort_by_key(|spell| spell.from);
             *spells = fit_between(std::mem::take(spells), vague.remove(thread).unwrap_or_default());
         }
@@ -120,9 +137,7 @@ impl Activities {
             for Stretch { process, tid, span, detail, hold } in stretches {
                 let origin = origins.id(process, cause, detail);
                 origins[origin].times += i64::from(focus.overlap(span.start, span.end) > 0.0);
-                let activity = threads.entry((process, tid)).or_default();
-                let asleep = activity
-                    .spells(span.clone())
+                let asleep = within(spells.entry((process, tid)).or_default(), span.clone())
                     .filter(|spell| hold == Hold::InCallsOrAsleep && spell.origin.is_none());
                 laid_over
                     .extend(asleep.map(|spell| ((process, tid), Spell { origin: Some(origin), ..spell })));
@@ -132,9 +147,7 @@ impl Activities {
                 ));
             }
         }
-        laid_over
-            .into_iter()
-            .for_each(|(thread, spell)| threads.entry(thread).or_default().spells.push(spell));
+        laid_over.into_iter().for_each(|(thread, spell)| spells.entry(thread).or_default().push(spell));
         let blamed = |code: &tables::Code| {
             let library = code.module.as_deref()?.rsplit('/').next()?;
             Some((
@@ -153,7 +166,7 @@ impl Activities {
                     is_sampled: true,
                     ..Spell::new(at - row.period_ns.clamp(0, 1 << 30)..at, origin)
                 };
-                threads.entry((process, row.tid)).or_default().spells.push(spell);
+                spells.entry((process, row.tid)).or_default().push(spell);
             }
             let function = row.function.map(|name| {
                 *ids.entry(name).or_insert_with_key(|name| {
@@ -175,7 +188,9 @@ impl Activities {
         for activity in threads.values_mut() {
             activity.samples.sort_by_key(|sample| sample.at);
             activity.migrations.sort_unstable();
-            activity.spells = flatten(std::mem::take(&mut activity.spells), layer);
+        }
+        for (thread, spells) in spells {
+            threads.entry(thread).or_default().spells = Spells(flatten(spells, layer).into());
         }
         Self { threads, functions }
     }

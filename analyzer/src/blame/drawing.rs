@@ -18,7 +18,7 @@ impl Blame<'_> {
     }
 
     /// Follows `leave`.
-    pub fn draw(&mut self, id: ThreadId, step: &Step, needs: &Needs, recorder: &mut Recorder) {
+    pub(super) fn draw(&mut self, id: ThreadId, step: &Step, needs: &Needs, recorder: &mut Recorder) {
         let thread = &mut self.threads[id as usize];
         let (waited, gap) = (
             std::mem::take(&mut thread.waited_in_step),
@@ -35,8 +35,8 @@ impl Blame<'_> {
         let call = Call {
             site: step.site,
             wait_ns,
-            peer: step.peer,
-            tag: step.tag,
+            peer: step.peer.get(),
+            tag: step.tag.get(),
             bytes: if step.bytes > 0 { step.bytes } else { needs.bytes },
             partner: waited
                 .longest
@@ -62,7 +62,7 @@ impl Blame<'_> {
         recorder: &mut Recorder,
     ) {
         let is_drawn = |spell: &Spell| if in_call { spell.origin.is_some() } else { !spell.only_in_calls };
-        for spell in activity.spells(span).filter(is_drawn) {
+        for spell in activity.spells.within(span).filter(is_drawn) {
             let activity = spell
                 .origin
                 .map_or(timeline::Activity::Blocked, |origin| CAUSES[self.origins[origin].cause].drawn_as);

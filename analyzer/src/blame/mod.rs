@@ -12,6 +12,7 @@ mod path;
 mod per_cause;
 mod prices;
 mod spell;
+mod tally;
 mod thread;
 mod transfer;
 mod verdict;
@@ -26,7 +27,7 @@ pub use thread::Times;
 pub use verdict::Verdict;
 
 use crate::causes::{CAUSES, GPU_WAIT, LEVELLED, MIGRATION, OWN_WORK, SLOW_HOST, slowness};
-use crate::derived::Sink;
+use crate::derived::{Sink, Sinks};
 use crate::job::{Job, ProcessId};
 use crate::replay::{Phase, Step, ThreadId};
 use crate::scope::Focus;
@@ -36,7 +37,10 @@ use foldhash::HashMap;
 use origins::Origins;
 use path::Legs;
 use spell::Spell;
+pub use spell::Spells;
 use std::ops::Range;
+pub use tally::Shifted;
+use tally::Tally;
 use thread::{InCalls, Thread};
 use tracecap_schemas::Archive;
 use tracecap_schemas::tables::Stall;
@@ -44,7 +48,7 @@ use transfer::Leaving;
 use waits::Wait;
 
 /// A shorter wait is a part of moving the data.
-const MIN_WAIT_NS: i64 = 1_000;
+pub const MIN_WAIT_NS: i64 = 1_000;
 /// A collective may hold a member for this long with nobody late.
 const LIBRARY_NS: i64 = 20_000;
 
@@ -55,12 +59,11 @@ pub struct Blame<'a> {
     job: &'a Job,
     focus: &'a Focus,
     threads: Vec<Thread>,
-    thread_ids: HashMap<(ProcessId, i32), ThreadId>,
     /// Those of threads that have made no call yet.
     activities: Activities,
     in_calls: Vec<InCalls>,
     /// For each launch, how much sooner `MPI_Init` would have returned without each cause.
-    start_up: Vec<PerCause>,
+    start_up: Vec<Tally>,
     legs: Legs,
     origins: Origins,
     slowness: Vec<f64>,
@@ -77,7 +80,6 @@ impl<'a> Blame<'a> {
             job,
             focus,
             threads: Vec::new(),
-            thread_ids: HashMap::default(),
             activities,
             in_calls,
             start_up,
@@ -88,47 +90,48 @@ impl<'a> Blame<'a> {
         }
     }
 
-    pub fn thread(&mut self, process: ProcessId, tid: i32) -> ThreadId {
-        *self.thread_ids.entry((process, tid)).or_insert_with(|| {
-            let (id, span) = (self.threads.len() as ThreadId, self.job.span(process));
-            self.threads.push(Thread {
-                process,
-                tid,
-                drawn_until: i64::MIN,
-                waited_in_step: Default::default(),
-                position: Position::start(id, span.start),
-                activity: self.activities.threads.remove(&(process, tid)).unwrap_or_default(),
-                warmth: Default::default(),
-                last_site: None,
-                steps: 0,
-                last_long_gap: 0..0,
-                queue: None,
-                running: span,
-                in_calls: 0.0,
-                times: Times::default(),
-                waited: PerCause::default(),
-            });
-            id
-        })
+    /// Each thread's, before any has been added.
+    pub fn spells(&self) -> HashMap<(ProcessId, i32), Spells> {
+        self.activities.threads.iter().map(|(thread, activity)| (*thread, activity.spells.clone())).collect()
+    }
+
+    pub fn add_thread(&mut self, process: ProcessId, tid: i32) -> ThreadId {
+        let (id, span) = (self.threads.len() as ThreadId, self.job.span(process));
+        self.threads.push(Thread {
+            process,
+            launch: self.job.launch_index(process) as u32,
+            tid,
+            drag: 1.0 - 1.0 / self.slowness[process as usize],
+            drawn_until: i64::MIN,
+            waited_in_step: Default::default(),
+            position: Position::start(id, span.start),
+            activity: self.activities.threads.remove(&(process, tid)).unwrap_or_default(),
+            warmth: Default::default(),
+            last_site: None,
+            steps: 0,
+            last_long_gap: 0..0,
+            queue: None,
+            running: span,
+            in_calls: 0.0,
+            times: Times::default(),
+            waited: Default::default(),
+        });
+        id
+    }
+
+    #[inline]
+    pub fn process(&self, thread: ThreadId) -> ProcessId {
+        self.threads[thread as usize].process
     }
 
     #[inline]
     pub fn position(&self, thread: ThreadId) -> Position {
-        self.threads[thread as usize].position
-    }
-
-    pub fn off_cpu_ns(&self, thread: ThreadId, span: Range<i64>) -> i64 {
-        self.threads[thread as usize]
-            .activity
-            .spells(span)
-            .filter(|spell| !spell.only_in_calls)
-            .map(|spell| spell.to - spell.from)
-            .sum()
+        self.threads[thread as usize].position.clone()
     }
 
     /// Time off the CPU that the thread did not choose.
     fn held_ns(&self, thread: ThreadId, span: Range<i64>) -> i64 {
-        let spells = self.threads[thread as usize].activity.spells(span);
+        let spells = self.threads[thread as usize].activity.spells.within(span);
         spells.filter(Spell::holds).map(|spell| spell.to - spell.from).sum()
     }
 
@@ -142,7 +145,7 @@ impl<'a> Blame<'a> {
         let thread = &mut self.threads[id as usize];
         match step.phase {
             Phase::Init => thread.position = Position::start(id, step.start),
-            _ => self.in_calls[self.job.launch_index(thread.process)].change(step.start, 1.0),
+            _ => self.in_calls[thread.launch as usize].change(step.start, 1.0),
         }
         self.work_until(id, step.start, Some(step.site));
     }
@@ -150,42 +153,52 @@ impl<'a> Blame<'a> {
     /// Moves a thread through the gap before its next call.
     #[inline]
     fn work_until(&mut self, id: ThreadId, end: i64, next_site: Option<SiteId>) {
+        let thread = &self.threads[id as usize];
+        let gap = thread.position.at.min(end)..end;
+        let is_plain = thread.activity.is_calm_until(end)
+            && thread.warmth.has_passed(&thread.activity.migrations)
+            && thread.drag == 0.0;
+        let (held, held_in_focus) =
+            if is_plain { (0, 0.0) } else { self.hold_in_gap(id, gap.clone(), next_site) };
         let thread = &mut self.threads[id as usize];
-        let start = thread.position.at.min(end);
-        let (mut held, mut asleep, mut held_in_focus) = (0, 0, 0.0);
-        if end - start >= LONG_GAP_NS {
-            thread.last_long_gap = start..end;
+        thread.position.spent.add(OWN_WORK, (end - gap.start - held) as f64);
+        thread.position.at = end;
+        thread.times.compute += (self.focus.overlap(gap.start, end) - held_in_focus).max(0.0);
+        thread.times.held += held_in_focus;
+        if end - gap.start >= LONG_GAP_NS {
+            thread.last_long_gap = gap;
         }
-        for spell in thread.activity.next_spells(start..end).filter(|spell| !spell.only_in_calls) {
-            if spell.origin.is_some() {
+    }
+
+    /// Puts on a thread's path what held it between two calls. Returns that time, and its part in the focus.
+    fn hold_in_gap(&mut self, id: ThreadId, gap: Range<i64>, next_site: Option<SiteId>) -> (i64, f64) {
+        let (thread, end) = (&mut self.threads[id as usize], gap.end);
+        let (mut held, mut ran, mut held_in_focus) = (0, end - gap.start, 0.0);
+        for spell in thread.activity.next_spells(gap).filter(|spell| !spell.only_in_calls) {
+            ran -= spell.to - spell.from;
+            if let Some(origin) = spell.origin {
                 held += spell.to - spell.from;
                 // A wait for a GPU is the rank's work, done elsewhere.
-                if spell.origin.is_some_and(|origin| self.origins[origin].cause != GPU_WAIT) {
+                if self.origins[origin].cause != GPU_WAIT {
                     held_in_focus += self.focus.overlap(spell.from, spell.to);
                 }
                 hold(&mut thread.position, &spell, &mut self.origins, self.focus);
-            } else {
-                asleep += spell.to - spell.from;
             }
         }
-        let mut own = end - start - held;
-        let refill = match (&thread.activity.migrations[..], thread.last_site.zip(next_site)) {
-            (migrations @ [_, ..], Some(sites)) => {
-                thread.warmth.refill_ns(migrations, sites, end, (own - asleep) as f64) as i64
-            }
-            _ => 0,
-        };
-        let drag =
-            ((own - asleep - refill) as f64 * (1.0 - 1.0 / self.slowness[thread.process as usize])) as i64;
+        let sites = thread
+            .last_site
+            .zip(next_site)
+            .filter(|_| !thread.warmth.has_passed(&thread.activity.migrations));
+        let refill = sites.map_or(0, |sites| {
+            thread.warmth.refill_ns(&thread.activity.migrations, sites, end, ran as f64) as i64
+        });
+        let drag = ((ran - refill) as f64 * thread.drag) as i64;
         for (cause, ns) in [(MIGRATION, refill), (SLOW_HOST, drag)].into_iter().filter(|(_, ns)| *ns > 0) {
             let spell = Spell::new(end - ns..end, Some(self.origins.id(thread.process, cause, None)));
             hold(&mut thread.position, &spell, &mut self.origins, self.focus);
-            (own, held_in_focus) = (own - ns, held_in_focus + self.focus.overlap(end - ns, end));
+            (held, held_in_focus) = (held + ns, held_in_focus + self.focus.overlap(end - ns, end));
         }
-        thread.position.spent[OWN_WORK] += own as f64;
-        thread.position.at = end;
-        thread.times.compute += (self.focus.overlap(start, end) - held_in_focus).max(0.0);
-        thread.times.held += held_in_focus;
+        (held, held_in_focus)
     }
 
     /// A thread spent so long in calls that have no rows of their own.
@@ -207,7 +220,7 @@ impl<'a> Blame<'a> {
             let idle_share =
                 if 2.0 * own_work < usual_work { (usual_work - own_work) / elapsed } else { 0.0 };
             let excused = idle_share * (late.position.at - early.position.since) as f64;
-            self.level(id, &{ early.position }, wait as f64 - excused);
+            self.level(id, &early.position.clone(), wait as f64 - excused);
         }
     }
 
@@ -219,52 +232,35 @@ impl<'a> Blame<'a> {
         }
         for cause in 0..LEVELLED {
             let beyond =
-                (late.spent[cause] - late.levelled[cause]) - (peer.spent[cause] - peer.levelled[cause]);
+                (late.spent.of(cause) - late.levelled[cause]) - (peer.spent.of(cause) - peer.levelled[cause]);
             let gain = beyond.clamp(0.0, most);
             late.levelled[cause] += gain;
-            late.ahead[cause] += self.focus.overlap(late.at - gain as i64, late.at);
+            let in_focus = self.focus.overlap(late.at - gain as i64, late.at);
+            late.ahead.add(cause, in_focus);
         }
     }
 
-    #[inline]
-    pub fn leave(
-        &mut self,
-        id: ThreadId,
-        step: &Step,
-        needs: &Needs,
-        sites: &Sites,
-        stalls: &mut Sink<Stall>,
-    ) {
-        let required_at = needs.required.map_or(step.start, |need| need.position.at.max(step.start));
-        let suspected = needs.suspected.filter(|need| self.was_awaited(id, need, required_at));
-        let last = suspected.or(needs.required).filter(|need| need.position.at > step.start);
-        let ready = last.map_or(step.start, |need| need.position.at);
-
-        let own = self.threads[id as usize].position;
-        let shifted = own.shifted().max(needs.shifted);
-        let shifted = suspected.map_or(shifted, |need| shifted.max(need.position.shifted()));
-        let mut waiting = 0.0;
-        if let Some(need) = last.filter(|_| ready - step.start >= MIN_WAIT_NS) {
-            waiting += self.charge(&Wait { thread: id, step, need, sites }, &own, stalls);
-            self.threads[id as usize].position = self.legs.hand_over(need.position, id);
-        }
-        let position = &mut self.threads[id as usize].position;
-        (position.at, position.ahead) = (ready, PerCause::splat(ready as f64) - shifted);
+    #[inline(always)]
+    pub fn leave(&mut self, id: ThreadId, step: &Step, needs: &Needs, sites: &Sites, sinks: &mut Sinks) {
+        let (leaving, stalls) = (Leaving { thread: id, step, needs, sites }, &mut sinks.stalls);
+        let mut waiting =
+            if needs.required.or(needs.suspected).is_some() { self.meet(leaving, stalls) } else { 0.0 };
+        let ready = self.threads[id as usize].position.at;
         match step.phase {
-            Phase::Running => waiting += self.transfer(Leaving { thread: id, step, needs, sites }, stalls),
+            Phase::Running => waiting += self.transfer(leaving, stalls),
             Phase::Unfinished => waiting = self.focus.overlap(step.start, step.end),
             Phase::Init | Phase::Finalize => {}
         }
 
         let thread = &mut self.threads[id as usize];
         if step.phase != Phase::Init {
-            self.in_calls[self.job.launch_index(thread.process)].change(step.end, -1.0);
+            self.in_calls[thread.launch as usize].change(step.end, -1.0);
             thread.in_calls += (step.end - step.start) as f64;
         }
         match step.phase {
             Phase::Init => {
                 (thread.running.start, thread.position.ahead) =
-                    (step.end, self.start_up[self.job.launch_index(thread.process)])
+                    (step.end, self.start_up[thread.launch as usize].clone())
             }
             Phase::Finalize => thread.running.end = ready,
             _ => thread.times.moving += self.focus.overlap(step.start, step.end) - waiting,
@@ -272,6 +268,25 @@ impl<'a> Blame<'a> {
         thread.activity.pass_call(step.start..step.end);
         thread.times.waiting += waiting;
         (thread.position.at, thread.last_site, thread.steps) = (step.end, Some(step.site), thread.steps + 1);
+        if let Some(recorder) = &mut sinks.recorder {
+            self.draw(id, step, needs, recorder);
+        }
+    }
+
+    /// Moves a thread to when the last of its partners came, and returns how much of that was waiting.
+    #[inline]
+    fn meet(&mut self, Leaving { thread: id, step, needs, sites }: Leaving, stalls: &mut Sink<Stall>) -> f64 {
+        let required_at = needs.required.map_or(step.start, |need| need.position.at.max(step.start));
+        let suspected = needs.suspected.filter(|need| self.was_awaited(id, need, required_at));
+        let last = suspected.or(needs.required).filter(|need| need.position.at - step.start >= MIN_WAIT_NS);
+        let waiting = last.map_or(0.0, |need| self.charge(&Wait { thread: id, step, need, sites }, stalls));
+        let position = &mut self.threads[id as usize].position;
+        needs.shifted.iter().for_each(|shifted| position.wait_for(shifted.at, &shifted.ahead));
+        suspected.iter().for_each(|need| position.wait_for(need.position.at, &need.position.ahead));
+        if let Some(need) = last {
+            **position = self.legs.hand_over(need.position, id);
+        }
+        waiting
     }
 
     /// Whether a call was still there when a partner came because it needed that partner.
@@ -284,7 +299,7 @@ impl<'a> Blame<'a> {
 }
 
 /// No rank leaves `MPI_Init` before all are in it, so the one that a cause held longest holds them all.
-fn start_up(job: &Job, focus: &Focus, activities: &Activities, origins: &mut Origins) -> Vec<PerCause> {
+fn start_up(job: &Job, focus: &Focus, activities: &Activities, origins: &mut Origins) -> Vec<Tally> {
     let mut gains = vec![PerCause::default(); job.launches.len()];
     for process in job.process_ids() {
         let (Some(activity), Some(end)) =
@@ -293,7 +308,7 @@ fn start_up(job: &Job, focus: &Focus, activities: &Activities, origins: &mut Ori
             continue;
         };
         let mut position = Position::default();
-        for spell in activity.spells(i64::MIN..job.time(process, end)) {
+        for spell in activity.spells.within(i64::MIN..job.time(process, end)) {
             if let Some(origin) =
                 spell.origin.filter(|&origin| CAUSES[origins[origin].cause].counts_at_start_up)
             {
@@ -302,9 +317,9 @@ fn start_up(job: &Job, focus: &Focus, activities: &Activities, origins: &mut Ori
             }
         }
         let launch = &mut gains[job.launch_index(process)];
-        *launch = launch.max(position.ahead);
+        *launch = launch.max(position.ahead.all());
     }
-    gains
+    gains.into_iter().map(Tally::from).collect()
 }
 
 /// Puts a spell that a cause is to blame for on a path.
@@ -312,9 +327,9 @@ fn start_up(job: &Job, focus: &Focus, activities: &Activities, origins: &mut Ori
 fn hold(position: &mut Position, spell: &Spell, origins: &mut Origins, focus: &Focus) {
     if let Some(origin) = spell.origin.map(|id| &mut origins[id]) {
         origin.add_own(focus, spell.from, spell.to);
-        position.spent[origin.cause] += (spell.to - spell.from) as f64;
+        position.spent.add(origin.cause, (spell.to - spell.from) as f64);
         if origin.cause >= LEVELLED {
-            position.ahead[origin.cause] += focus.overlap(spell.from, spell.to);
+            position.ahead.add(origin.cause, focus.overlap(spell.from, spell.to));
         }
     }
 }

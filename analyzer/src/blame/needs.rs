@@ -1,6 +1,7 @@
 //! What a step could not end without.
 
-use super::{PerCause, Position};
+use super::Position;
+use super::tally::{Shifted, Tally};
 use crate::replay::{Step, ThreadId};
 use crate::sites::SiteId;
 use smallvec::SmallVec;
@@ -44,7 +45,7 @@ pub struct Needs<'a> {
     /// The latest that the library may have made it wait for.
     pub suspected: Option<Need<'a>>,
     /// The latest required entry, had each cause been absent.
-    pub shifted: PerCause,
+    pub shifted: Option<Shifted>,
     /// The threads whose loss of the CPU would slow the transfer.
     pub partners: SmallVec<[ThreadId; 4]>,
     pub open: SmallVec<[OpenRequest; 2]>,
@@ -56,13 +57,12 @@ pub struct Needs<'a> {
 impl<'a> Needs<'a> {
     #[inline]
     pub fn new(step: &Step) -> Self {
-        let (shifted, partners) = (PerCause::splat(f64::MIN), SmallVec::new());
         Self {
             end: step.end,
             required: None,
             suspected: None,
-            shifted,
-            partners,
+            shifted: None,
+            partners: SmallVec::new(),
             open: SmallVec::new(),
             bytes: step.bytes,
             ranks: 2,
@@ -71,14 +71,14 @@ impl<'a> Needs<'a> {
 
     #[inline]
     pub fn require(&mut self, need: Need<'a>) {
-        self.require_all(need, need.position.shifted());
+        self.require_all(need, &need.position.ahead);
     }
 
-    /// `last` is the last of several entries, and `shifted` covers them all.
+    /// `last` is the last of several entries, and `ahead` covers them all.
     #[inline]
-    pub fn require_all(&mut self, last: Need<'a>, shifted: PerCause) {
+    pub fn require_all(&mut self, last: Need<'a>, ahead: &Tally) {
         if last.position.at <= self.end {
-            self.shifted = self.shifted.max(shifted);
+            Shifted::include(&mut self.shifted, last.position.at, ahead);
             keep_latest(&mut self.required, last);
         }
     }

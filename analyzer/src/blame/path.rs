@@ -11,6 +11,7 @@
 
 use super::PerCause;
 use super::origins::OriginId;
+use super::tally::Tally;
 use crate::causes::LEVELLED;
 use crate::replay::ThreadId;
 use smallvec::SmallVec;
@@ -18,137 +19,154 @@ use smallvec::SmallVec;
 /// How many legs back the search for the point where two paths part goes.
 const MAX_HOPS: usize = 48;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Position {
+/// A stretch of a path on one thread.
+#[derive(Clone, Debug, Default)]
+pub struct Leg {
     pub thread: ThreadId,
-    /// Since when the path has been on this thread.
+    /// What the time on this thread is due to, where the path only passes through it.
+    pub via: Option<OriginId>,
     pub since: i64,
     pub at: i64,
     /// The leg before that, counted from 1.
     previous: u64,
     /// The whole path's time by cause. The rest of it is start-up and moving data.
-    pub spent: PerCause,
+    pub spent: Tally,
     /// How much of that the what-if has already taken off.
     pub levelled: [f64; LEVELLED],
-    /// What the time on this thread is due to, where the path only passes through it.
-    pub via: Option<OriginId>,
+}
+
+/// The end of a path, which is its last leg so far.
+#[derive(Clone, Debug, Default)]
+pub struct Position {
+    leg: Leg,
     /// How much earlier the thread would be here without each cause.
-    pub ahead: PerCause,
+    pub ahead: Tally,
+}
+
+impl std::ops::Deref for Position {
+    type Target = Leg;
+
+    #[inline]
+    fn deref(&self) -> &Leg {
+        &self.leg
+    }
+}
+
+impl std::ops::DerefMut for Position {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Leg {
+        &mut self.leg
+    }
 }
 
 impl Position {
     pub fn start(thread: ThreadId, at: i64) -> Self {
-        Self { thread, since: at, at, ..Self::default() }
+        Self { leg: Leg { thread, since: at, at, ..Leg::default() }, ahead: Tally::default() }
     }
 
     /// When it would be here without each cause.
-    #[inline]
     pub fn shifted(&self) -> PerCause {
-        PerCause::splat(self.at as f64) - self.ahead
+        PerCause::splat(self.at as f64) - self.ahead.all()
     }
 
-    fn leg(&self) -> Leg {
-        Leg {
-            thread: self.thread,
-            from: self.since,
-            to: self.at,
-            previous: self.previous,
-            spent: self.spent,
-            levelled: self.levelled,
-            via: self.via,
-        }
+    /// Moves on to another's arrival, if that is later, with or without each cause.
+    #[inline]
+    pub fn wait_for(&mut self, at: i64, ahead: &Tally) {
+        super::tally::join(&mut self.leg.at, &mut self.ahead, at, ahead);
     }
 }
 
-/// A stretch of a path on one thread.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Leg {
-    pub thread: ThreadId,
+/// The part of a leg that another path does not have.
+#[derive(Clone, Copy)]
+pub struct Stint<'a> {
+    pub leg: &'a Leg,
     pub from: i64,
-    pub to: i64,
-    previous: u64,
-    /// Stored, the path's time up to `to`. From [`Legs::fork`], this leg's own.
-    pub spent: PerCause,
-    levelled: [f64; LEVELLED],
-    pub via: Option<OriginId>,
+    /// The path up to `from`, if that is still known.
+    before: Option<&'a Leg>,
 }
 
-impl Leg {
-    fn less(self, before: &Self) -> Self {
-        Self {
-            spent: self.spent - before.spent,
-            levelled: std::array::from_fn(|cause| self.levelled[cause] - before.levelled[cause]),
-            ..self
-        }
+impl Stint<'_> {
+    pub fn span(&self) -> std::ops::Range<i64> {
+        self.from..self.leg.at
+    }
+
+    fn own(&self, total: impl Fn(&Leg) -> f64) -> f64 {
+        total(self.leg) - self.before.map_or(0.0, total)
     }
 }
 
-impl Fork {
-    /// The late leg to blame for `excess` of a cause: the one that was found to be ahead of its peers in it, or
+/// Each side's stints since two paths parted, latest first.
+#[derive(Default)]
+pub struct Fork<'a> {
+    pub late: SmallVec<[Stint<'a>; 8]>,
+    pub early: SmallVec<[Stint<'a>; 8]>,
+}
+
+impl Fork<'_> {
+    /// The late stint to blame for `excess` of a cause: the one that was found to be ahead of its peers in it, or
     /// else the one with the most.
-    pub fn culprit(&self, cause: usize, excess: f64) -> Option<&Leg> {
-        let most = |amount: &dyn Fn(&Leg) -> f64| {
-            self.late.iter().rev().max_by(|a, b| amount(a).total_cmp(&amount(b)))
-        };
+    pub fn culprit(&self, cause: usize, excess: f64) -> Option<&Stint<'_>> {
         let levelled = |leg: &Leg| leg.levelled.get(cause).copied().unwrap_or(0.0);
-        most(&levelled).filter(|leg| 4.0 * levelled(leg) >= excess).or_else(|| most(&|leg| leg.spent[cause]))
+        let levelled = self.most(levelled).filter(|(_, ns)| 4.0 * ns >= excess);
+        levelled.or_else(|| self.most(|leg| leg.spent.of(cause))).map(|(stint, _)| stint)
+    }
+
+    fn most(&self, total: impl Fn(&Leg) -> f64) -> Option<(&Stint<'_>, f64)> {
+        self.late.iter().rev().map(|stint| (stint, stint.own(&total))).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
 
 /// The most recent legs of all paths. Older ones are overwritten.
 pub struct Legs {
     ring: Vec<Leg>,
+    capacity: u64,
     added: u64,
-}
-
-/// Each side's legs since two paths parted, latest first.
-#[derive(Default)]
-pub struct Fork {
-    pub late: SmallVec<[Leg; 4]>,
-    pub early: SmallVec<[Leg; 4]>,
 }
 
 impl Legs {
     pub fn new(processes: usize) -> Self {
-        Self {
-            ring: vec![Leg::default(); (processes * MAX_HOPS).clamp(1 << 12, 1 << 20).next_power_of_two()],
-            added: 0,
-        }
+        let capacity = (processes * MAX_HOPS).clamp(1 << 12, 1 << 20).next_power_of_two();
+        Self { ring: Vec::new(), capacity: capacity as u64, added: 0 }
     }
 
-    fn get(&self, id: u64) -> Option<Leg> {
-        let length = self.ring.len() as u64;
-        (id != 0 && self.added - id < length).then(|| self.ring[(id & (length - 1)) as usize])
+    fn slot(&self, id: u64) -> usize {
+        ((id - 1) & (self.capacity - 1)) as usize
+    }
+
+    fn before(&self, leg: &Leg) -> Option<&Leg> {
+        (leg.previous != 0 && self.added - leg.previous < self.capacity)
+            .then(|| &self.ring[self.slot(leg.previous)])
     }
 
     /// The path of `from`, continued on `thread`.
-    pub fn hand_over(&mut self, from: &Position, thread: ThreadId) -> Position {
+    pub fn hand_over(&mut self, from: &Leg, thread: ThreadId) -> Leg {
         self.added += 1;
-        let slot = self.added as usize & (self.ring.len() - 1);
-        self.ring[slot] = from.leg();
-        Position { thread, since: from.at, previous: self.added, via: None, ..*from }
+        let slot = self.slot(self.added);
+        match self.ring.get_mut(slot) {
+            Some(oldest) => *oldest = from.clone(),
+            None => self.ring.push(from.clone()),
+        }
+        Leg { thread, since: from.at, previous: self.added, via: None, ..from.clone() }
     }
 
-    pub fn fork(&self, late: &Position, early: &Position) -> Fork {
-        let mut fork = Fork::default();
-        let (mut late, mut early) = (Some(late.leg()), Some(early.leg()));
-        let take = |next: &mut Option<Leg>, list: &mut SmallVec<_>| {
-            if let Some(leg) = *next {
-                *next = self.get(leg.previous);
-                list.push(leg.less(&next.unwrap_or_default()));
-            }
+    pub fn fork<'a>(&'a self, late: &'a Leg, early: &'a Leg) -> Fork<'a> {
+        let (mut fork, mut late, mut early) = (Fork::default(), Some(late), Some(early));
+        let take = |leg: &'a Leg, list: &mut SmallVec<_>| {
+            let before = self.before(leg);
+            list.push(Stint { leg, from: leg.since, before });
+            before
         };
         for _ in 0..MAX_HOPS {
             match (late, early) {
-                (Some(a), Some(b)) if (a.thread, a.from) == (b.thread, b.from) => {
-                    let (longer, shorter, list) =
-                        if a.to > b.to { (a, b, &mut fork.late) } else { (b, a, &mut fork.early) };
-                    list.push(Leg { from: shorter.to, ..longer.less(&shorter) });
+                (Some(a), Some(b)) if (a.thread, a.since) == (b.thread, b.since) => {
+                    let (leg, shorter, list) =
+                        if a.at > b.at { (a, b, &mut fork.late) } else { (b, a, &mut fork.early) };
+                    list.push(Stint { leg, from: shorter.at, before: Some(shorter) });
                     break;
                 }
-                (Some(a), Some(b)) if a.from < b.from => take(&mut early, &mut fork.early),
-                (Some(_), _) => take(&mut late, &mut fork.late),
-                (None, Some(_)) => take(&mut early, &mut fork.early),
+                (Some(a), Some(b)) if a.since < b.since => early = take(b, &mut fork.early),
+                (Some(a), _) => late = take(a, &mut fork.late),
+                (None, Some(b)) => early = take(b, &mut fork.early),
                 (None, None) => break,
             }
         }

@@ -22,6 +22,11 @@ impl PerCause {
         self.zip(other, |a, b| if a > b { a } else { b })
     }
 
+    #[inline]
+    pub fn min(self, other: Self) -> Self {
+        self.zip(other, |a, b| if a < b { a } else { b })
+    }
+
     pub fn sum(self) -> f64 {
         self.0.iter().sum()
     }

@@ -4,6 +4,7 @@ use super::origins::OriginId;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Time off the CPU, or in a call that a cause is to blame for.
 pub struct Spell {
@@ -26,6 +27,32 @@ impl Spell {
     pub fn holds(&self) -> bool {
         self.origin.is_some() && !self.only_in_calls
     }
+}
+
+/// One thread's spells, in time order.
+#[derive(Clone, Default)]
+pub struct Spells(pub Arc<[Spell]>);
+
+impl Spells {
+    /// The parts that lie in a stretch of time.
+    pub fn within(&self, span: Range<i64>) -> impl Iterator<Item = Spell> {
+        within(&self.0, span)
+    }
+
+    pub fn off_cpu_ns(&self, span: Range<i64>) -> i64 {
+        self.within(span).filter(|spell| !spell.only_in_calls).map(|spell| spell.to - spell.from).sum()
+    }
+}
+
+pub fn within(spells: &[Spell], span: Range<i64>) -> impl Iterator<Item = Spell> {
+    clipped(&spells[spells.partition_point(|spell| spell.to <= span.start)..], span)
+}
+
+/// The same, where the first spell ends after the stretch begins.
+#[inline]
+pub fn clipped(spells: &[Spell], span: Range<i64>) -> impl Iterator<Item = Spell> {
+    let within = spells.iter().take_while(move |spell| spell.from < span.end && span.start < span.end);
+    within.map(move |spell| Spell { from: spell.from.max(span.start), to: spell.to.min(span.end), ..*spell })
 }
 
 /// Lays spells over each other. Where they overlap, the one of the highest layer shows.

@@ -38,7 +38,10 @@ pub struct Waited {
 
 pub struct Thread {
     pub process: ProcessId,
+    pub launch: u32,
     pub tid: i32,
+    /// The share of its running that a slow CPU is to blame for.
+    pub drag: f64,
     /// What a timeline has of it, and what that is still to get.
     pub drawn_until: i64,
     pub waited_in_step: Waited,
@@ -57,7 +60,7 @@ pub struct Thread {
     pub in_calls: f64,
     pub times: Times,
     /// Its waiting, by first cause.
-    pub waited: PerCause,
+    pub waited: Box<PerCause>,
 }
 
 /// The time that a launch's threads have spent in calls, all together.

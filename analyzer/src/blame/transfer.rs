@@ -50,15 +50,30 @@ impl Blame<'_> {
     }
 
     /// Returns how much of it was waiting.
-    #[inline]
+    #[inline(always)]
     pub(super) fn transfer(&mut self, leaving: Leaving, stalls: &mut Sink<Stall>) -> f64 {
         let Leaving { thread: id, step, needs, .. } = leaving;
+        let thread = &self.threads[id as usize];
+        let (process, tail) = (thread.process, thread.position.at..step.end);
+        let rest = match thread.activity.is_calm_until(step.end) && thread.queue.is_none() {
+            true => (tail.end - tail.start) as f64,
+            false => self.hold_in_call(leaving, tail.clone()),
+        };
+        let waiting =
+            if rest > brisk_ns(needs.bytes) { self.slow_transfer(leaving, tail, rest, stalls) } else { 0.0 };
+        let bytes = if step.bytes > 0 { step.bytes } else { needs.bytes };
+        let has_met = needs.required.or(needs.suspected).is_some();
+        if has_met && bytes > 0 && self.focus.has(process) && self.focus.span.contains(&step.end) {
+            self.prices.add((step.site, needs.ranks, bytes), process, step.end, rest - waiting);
+        }
+        waiting
+    }
+
+    /// Puts the thread's own troubles in `tail` on its path, and returns the time that they leave unexplained.
+    fn hold_in_call(&mut self, Leaving { thread: id, step, needs, .. }: Leaving, tail: Range<i64>) -> f64 {
         let thread = &mut self.threads[id as usize];
-        let tail = thread.position.at..step.end;
         let (mut rest, mut held) = ((tail.end - tail.start) as f64, 0.0);
-        for spell in
-            thread.activity.next_spells(tail.clone()).filter(|spell| spell.origin.is_some() || step.polled)
-        {
+        for spell in thread.activity.next_spells(tail).filter(|spell| spell.origin.is_some() || step.polled) {
             hold(&mut thread.position, &spell, &mut self.origins, self.focus);
             rest -= (spell.to - spell.from) as f64;
             held += spell.origin.map_or(0.0, |_| self.focus.overlap(spell.from, spell.to));
@@ -80,15 +95,7 @@ impl Blame<'_> {
         }
         thread.times.held += held;
         thread.times.moving -= held;
-        let process = thread.process;
-        let waiting =
-            if rest > brisk_ns(needs.bytes) { self.slow_transfer(leaving, tail, rest, stalls) } else { 0.0 };
-        let bytes = if step.bytes > 0 { step.bytes } else { needs.bytes };
-        let has_met = needs.required.or(needs.suspected).is_some();
-        if has_met && bytes > 0 && self.focus.has(process) && self.focus.span.contains(&step.end) {
-            self.prices.add((step.site, needs.ranks, bytes), process, step.end, rest - waiting);
-        }
-        waiting
+        rest
     }
 
     /// `rest` is the part of `tail` that the thread's own troubles do not explain.
@@ -110,7 +117,7 @@ impl Blame<'_> {
             rest -= absent;
         }
         let (thread, excess) = (&mut self.threads[id as usize], (rest - tolerable_ns(needs.bytes)).max(0.0));
-        thread.position.spent[UNEXPLAINED] += excess;
+        thread.position.spent.add(UNEXPLAINED, excess);
         thread.times.too_slow += self.focus.overlap(tail.end - excess as i64, tail.end);
         waiting
     }
@@ -119,7 +126,7 @@ impl Blame<'_> {
         let partners = leaving.needs.partners.iter().filter(|&&partner| partner != leaving.thread);
         let (held, partner) =
             partners.map(|&partner| (self.held_ns(partner, tail.clone()), partner)).max()?;
-        let spells = self.threads[partner as usize].activity.spells(tail.clone()).filter(Spell::holds);
+        let spells = self.threads[partner as usize].activity.spells.within(tail.clone()).filter(Spell::holds);
         Some((partner, spells.max_by_key(|spell| spell.to - spell.from)?.origin?, held as f64))
     }
 
@@ -158,15 +165,16 @@ impl Blame<'_> {
         stalls: &mut Sink<Stall>,
     ) -> f64 {
         let Leaving { thread, step, needs, sites } = leaving;
-        let own = self.threads[thread as usize].position;
+        let own = &mut self.threads[thread as usize].position;
         let (cause, from) = (self.origins[origin].cause, own.at.min(step.end - ns as i64));
-        let mut detour = self.legs.hand_over(&own, partner);
-        (detour.at, detour.via) = (step.end, Some(origin));
-        detour.spent[cause] += ns;
+        **own = self.legs.hand_over(own, partner);
+        (own.at, own.via) = (step.end, Some(origin));
+        own.spent.add(cause, ns);
         if cause >= LEVELLED {
-            detour.ahead[cause] += self.focus.overlap(from, from + ns as i64);
+            own.ahead.add(cause, self.focus.overlap(from, from + ns as i64));
         }
-        self.threads[thread as usize].position = self.legs.hand_over(&detour, thread);
+        let detour = own.clone();
+        **own = self.legs.hand_over(&detour, thread);
         let kind = needs.required.or(needs.suspected).map_or(WaitKind::Collective, |need| need.kind);
         self.record(
             &Wait { thread, step, need: Need { position: &detour, kind }, sites },

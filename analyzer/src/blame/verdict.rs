@@ -35,11 +35,11 @@ impl Blame<'_> {
         for (thread, id) in self.threads.iter().zip(0..).sorted_by_key(|(thread, _)| thread.steps) {
             leads[thread.process as usize] = Some(id);
             let outcome = &mut processes[thread.process as usize];
-            outcome.waited = outcome.waited + thread.waited;
+            outcome.waited = outcome.waited + *thread.waited;
         }
         let mut leads_of = Vec::new();
         for (process, lead) in self.job.process_ids().zip(leads) {
-            let lead = lead.unwrap_or_else(|| self.thread(process, self.job[process].pid));
+            let lead = lead.unwrap_or_else(|| self.add_thread(process, self.job[process].pid));
             let end = self.threads[lead as usize].running.end;
             if end > self.threads[lead as usize].position.at {
                 self.work_until(lead, end, None);
@@ -84,7 +84,7 @@ impl Blame<'_> {
             let lost = members
                 .clone()
                 .filter(|_| is_blind)
-                .map(|process| self.threads[leads[process as usize] as usize].position.ahead)
+                .map(|process| self.threads[leads[process as usize] as usize].position.ahead.all())
                 .reduce(PerCause::max);
             let last = members
                 .map(ending)

@@ -1,13 +1,14 @@
 //! Charges a wait to its first causes.
 
-use super::origins::{OriginId, spread};
-use super::path::{Fork, Leg};
-use super::thread::LongestWait;
-use super::{Blame, Need, PerCause, Position};
+use super::origins::{Origin, OriginId, Origins, spread};
+use super::path::{Fork, Stint};
+use super::thread::{LongestWait, Thread};
+use super::{Blame, Need, PerCause};
 use crate::causes::{CAUSES, LEVELLED, OWN_WORK};
 use crate::derived::Sink;
 use crate::replay::{Step, ThreadId};
 use crate::sites::Sites;
+use smallvec::SmallVec;
 use tracecap_schemas::tables::Stall;
 
 pub struct Wait<'a> {
@@ -18,47 +19,34 @@ pub struct Wait<'a> {
 }
 
 impl Blame<'_> {
-    /// Splits a wait over what the late path has beyond the `early` one, and returns the part in focus. The share
+    /// Splits a wait over what the late path has beyond the thread's own, and returns the part in focus. The share
     /// that is only a longer transfer is no waiting.
-    pub(super) fn charge(&mut self, wait: &Wait, early: &Position, stalls: &mut Sink<Stall>) -> f64 {
-        let late = wait.need.position;
-        let (length, difference) = ((late.at - early.at) as f64, late.spent - early.spent);
+    pub(super) fn charge(&mut self, wait: &Wait, stalls: &mut Sink<Stall>) -> f64 {
+        let (late, Thread { position: early, .. }) =
+            (wait.need.position, &self.threads[wait.thread as usize]);
+        let (length, difference) = ((late.at - early.at) as f64, late.spent.all() - early.spent.all());
         let beyond = difference.max(PerCause::default());
         let scale = length / (beyond.sum() + (length - difference.sum()).max(0.0)).max(1.0);
         if beyond.sum() * scale < 1.0 {
             return 0.0;
         }
         let fork = self.legs.fork(late, early);
-        let (mut from, mut in_focus) = (early.at, 0.0);
-        for cause in 0..CAUSES.len() {
-            let to = from + (beyond[cause] * scale).round() as i64;
+        let (mut from, mut parts) = (early.at, SmallVec::<[_; 4]>::new());
+        for cause in (0..CAUSES.len()).filter(|&cause| beyond[cause] > 0.0) {
+            let to = from + (beyond[cause] * scale + 0.5) as i64;
             if to > from
-                && let Some(leg) = fork.culprit(cause, beyond[cause])
+                && let Some(stint) = fork.culprit(cause, beyond[cause])
             {
-                let origin = self.origin_in(leg, cause);
-                let ns = self.record(wait, origin, from, to, stalls);
-                if cause == OWN_WORK && ns > 0.0 {
-                    self.compare_functions(origin, &fork);
+                let origin =
+                    origin_in(stint, cause, &self.threads[stint.leg.thread as usize], &mut self.origins);
+                if cause == OWN_WORK && self.focus.overlap(from, to) > 0.0 {
+                    compare_functions(&mut self.origins[origin], &fork, &self.threads);
                 }
-                (from, in_focus) = (to, in_focus + ns);
+                parts.push((origin, std::mem::replace(&mut from, to), to));
             }
         }
-        in_focus
-    }
-
-    /// The origin with the longest spell of a cause in a leg, or else its process's worst.
-    fn origin_in(&mut self, leg: &Leg, cause: usize) -> OriginId {
-        let thread = &self.threads[leg.thread as usize];
-        let longest = (cause != OWN_WORK).then(|| {
-            let spells = thread.activity.spells(leg.from..leg.to);
-            let own = spells.filter(|spell| spell.origin.is_some_and(|id| self.origins[id].cause == cause));
-            own.max_by_key(|spell| spell.to - spell.from)?.origin
-        });
-        leg.via
-            .filter(|&via| self.origins[via].cause == cause)
-            .or(longest.flatten())
-            .or_else(|| self.origins.worst(thread.process, cause).filter(|_| cause >= LEVELLED))
-            .unwrap_or_else(|| self.origins.id(thread.process, cause, None))
+        drop(fork);
+        parts.into_iter().map(|(origin, from, to)| self.record(wait, origin, from, to, stalls)).sum()
     }
 
     pub(super) fn record(
@@ -101,19 +89,31 @@ impl Blame<'_> {
         }
         ns
     }
+}
 
-    /// Notes in which functions the late side of a fork spent more time than the early side.
-    fn compare_functions(&mut self, origin: OriginId, fork: &Fork) {
-        let origin = &mut self.origins[origin];
-        for (legs, sign) in [(&fork.late, 1.0), (&fork.early, -1.0)] {
-            for leg in legs {
-                let activity = &self.threads[leg.thread as usize].activity;
-                for (function, ns) in activity.functions(leg.from..leg.to) {
-                    *origin.functions.entry(function).or_default() += sign * ns;
-                }
-                let asleep = activity.spells(leg.from..leg.to).filter(|spell| spell.origin.is_none());
-                origin.asleep_ns += sign * asleep.map(|spell| spell.to - spell.from).sum::<i64>() as f64;
+/// The origin with the longest spell of a cause in a stint, or else its process's worst.
+fn origin_in(stint: &Stint, cause: usize, thread: &Thread, origins: &mut Origins) -> OriginId {
+    let longest = (cause != OWN_WORK).then(|| {
+        let spells = thread.activity.spells.within(stint.span());
+        let own = spells.filter(|spell| spell.origin.is_some_and(|id| origins[id].cause == cause));
+        own.max_by_key(|spell| spell.to - spell.from)?.origin
+    });
+    let via = stint.leg.via.filter(|&via| origins[via].cause == cause);
+    via.or(longest.flatten())
+        .or_else(|| (cause >= LEVELLED).then(|| origins.worst(thread.process, cause)).flatten())
+        .unwrap_or_else(|| origins.id(thread.process, cause, None))
+}
+
+/// Notes in which functions the late side of a fork spent more time than the early side.
+fn compare_functions(origin: &mut Origin, fork: &Fork, threads: &[Thread]) {
+    for (stints, sign) in [(&fork.late, 1.0), (&fork.early, -1.0)] {
+        for stint in stints {
+            let activity = &threads[stint.leg.thread as usize].activity;
+            for (function, ns) in activity.functions(stint.span()) {
+                *origin.functions.entry(function).or_default() += sign * ns;
             }
+            let asleep = activity.spells.within(stint.span()).filter(|spell| spell.origin.is_none());
+            origin.asleep_ns += sign * asleep.map(|spell| spell.to - spell.from).sum::<i64>() as f64;
         }
     }
 }

@@ -24,6 +24,11 @@ pub struct Warmth {
 }
 
 impl Warmth {
+    #[inline]
+    pub fn has_passed(&self, migrations: &[i64]) -> bool {
+        self.passed == migrations.len()
+    }
+
     /// How much of the `ran_ns` in a gap that ends at `end` is due to the moves since the gap before.
     pub fn refill_ns(&mut self, migrations: &[i64], between: (SiteId, SiteId), end: i64, ran_ns: f64) -> f64 {
         let moves = migrations[self.passed..].iter().take_while(|&&at| at < end).count();

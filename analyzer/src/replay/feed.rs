@@ -1,4 +1,4 @@
-//! Reads each host's calls a window at a time, a whole window ahead of the replay.
+//! Reads each host's calls a window at a time, up to a whole window ahead of the replay.
 //!
 //! A call is stored by when it ended. Reading ahead brings in the long calls that the replay has reached, and
 //! the completions that say what a wildcard matched.
@@ -75,12 +75,14 @@ impl<'a> Feed<'a> {
         self.due.peek().map(|due| due.0.0)
     }
 
-    pub fn next(&mut self) -> Option<Fed> {
-        let Reverse((_, index)) = self.due.pop()?;
+    /// Hands the next piece to `take`, with the soonest time at which its source is read again. That returns the time at
+    /// which it is needed.
+    pub fn next(&mut self, take: impl FnOnce(Fed, i64) -> i64) {
+        let Some(Reverse((_, index))) = self.due.pop() else { return };
         let source = &mut self.sources[index];
         let before = source.read_until;
-        let fed = match source.read(self.archive)? {
-            Some(window) => {
+        let fed = match source.read(self.archive) {
+            Some(Some(window)) => {
                 let last = (0..window.rows()).max_by_key(|&row| window.end_ns(row));
                 let end = last.and_then(|row| {
                     Some(self.job.time(self.job.id(window.thread(row).0)?, window.end_ns(row)))
@@ -88,14 +90,14 @@ impl<'a> Feed<'a> {
                 source.read_until = before.max(end.unwrap_or(before));
                 Fed::Window(window.into())
             }
-            None => Fed::Hole { part: source.part.clone(), after: before },
+            Some(None) => Fed::Hole { part: source.part.clone(), after: before },
+            None => return,
         };
-        self.due.push(Reverse((before, index)));
-        // Only the one that comes next, so that memory does not double with many hosts.
-        if let Some((_, windows)) = self.due.peek().and_then(|due| self.sources[due.0.1].reading.as_mut()) {
-            windows.prepare();
-        }
-        Some(fed)
+        // Only the one that is likely to come next, so that memory does not double with many hosts.
+        let likely = self.due.peek().map_or(index, |due| due.0.1);
+        self.sources[likely].reading.iter_mut().for_each(|(_, windows)| windows.prepare());
+        let needed = take(fed, before).clamp(before, self.sources[index].read_until);
+        self.due.push(Reverse((needed, index)));
     }
 }
 

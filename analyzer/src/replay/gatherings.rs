@@ -2,7 +2,7 @@
 
 use super::remains::Arguments;
 use super::step::{Occasion, ThreadId};
-use crate::blame::{Need, Needs, PerCause, Position, WaitKind};
+use crate::blame::{Need, Needs, Position, Shifted, WaitKind};
 use crate::sites::SiteId;
 use foldhash::HashMap;
 use slab::Slab;
@@ -34,7 +34,7 @@ pub struct Gathering {
     /// The entrant that is the median of a late member's peers.
     median: Option<Position>,
     /// The last entry, had each cause been absent.
-    shifted: PerCause,
+    shifted: Option<Shifted>,
     /// How many members are in a call that waits for it, and since when any has been.
     waiters: u32,
     awaited_since: i64,
@@ -55,18 +55,18 @@ impl Gathering {
     pub fn enter(&mut self, member: Member, is_root: bool, bytes: i64) {
         let position = &member.position;
         if is_root {
-            self.root = Some(*position);
+            self.root = Some(position.clone());
         }
         if self.entered == self.expected.saturating_sub(2) / 2 {
-            self.median = Some(*position);
+            self.median = Some(position.clone());
         }
         if self.pattern == Pattern::Neighbours {
-            self.neighbours.insert(member.rank, *position);
+            self.neighbours.insert(member.rank, position.clone());
         }
         self.entered += 1;
         self.bytes = self.bytes.saturating_add(bytes);
         self.first_entry = self.first_entry.min(position.at);
-        self.shifted = self.shifted.max(position.shifted());
+        Shifted::include(&mut self.shifted, position.at, &position.ahead);
         if self.last.as_ref().is_none_or(|last| last.position.at <= position.at) {
             self.last = Some(member);
         }
@@ -91,11 +91,14 @@ impl Gathering {
         needs.bytes = needs.bytes.saturating_add(self.bytes);
         needs.ranks = self.expected;
         needs.partners.extend_from_slice(&self.held);
-        let Some(last) = self.last.as_ref().map(|last| &last.position) else { return };
+        let Some((Member { position: last, .. }, shifted)) = self.last.as_ref().zip(self.shifted.as_ref())
+        else {
+            return;
+        };
         match self.pattern {
-            Pattern::All => return needs.require_all(Need { position: last, kind }, self.shifted),
+            Pattern::All => return needs.require_all(Need { position: last, kind }, &shifted.ahead),
             Pattern::ToRoot if is_root => {
-                return needs.require_all(Need { position: last, kind }, self.shifted);
+                return needs.require_all(Need { position: last, kind }, &shifted.ahead);
             }
             Pattern::FromRoot => self.root.iter().for_each(|position| needs.require(Need { position, kind })),
             Pattern::Neighbours => {
@@ -130,7 +133,7 @@ impl Gatherings {
                 last: None,
                 root: None,
                 median: None,
-                shifted: PerCause::splat(f64::MIN),
+                shifted: None,
                 waiters: 0,
                 awaited_since: 0,
                 held: SmallVec::new(),

@@ -4,17 +4,18 @@ use super::gatherings::{Gatherings, Member};
 use super::messages::{End, Messages, RECEIVE, SEND};
 use super::remains::{Arguments, Mismatch};
 use super::rows::Rows;
-use super::step::{Channel, Intent, Occasion, Op, Step, ThreadId, Ticket, TicketId};
+use super::step::{Channel, Intent, Occasion, Op, Opening, Step, ThreadId, Ticket, TicketId};
 use super::trust::Trust;
 use crate::blame::{Blame, Need, Needs, OpenRequest, WaitKind};
 use crate::sites::Sites;
-use slab::Slab;
 use tracecap_wire::{Action, Pattern};
 
 pub struct Matcher<'a> {
     pub blame: Blame<'a>,
     pub trust: Trust,
     pub rows: Rows<'a>,
+    /// By id, those that are open.
+    pub tickets: Vec<Option<Ticket>>,
     pub messages: Messages,
     pub gatherings: Gatherings,
     /// For each process: how many messages have come before their receive, and who sent the last.
@@ -43,35 +44,64 @@ fn side(intent: &Intent) -> usize {
     if matches!(intent, Intent::Send { .. }) { SEND } else { RECEIVE }
 }
 
+fn awaited(ops: &[Op]) -> impl Iterator<Item = TicketId> {
+    ops.iter().filter_map(|op| if let Op::Await(id) | Op::Finish(id) = op { Some(*id) } else { None })
+}
+
+/// None for one that was cancelled before the replay came to it.
+#[inline]
+fn open(tickets: &[Option<Ticket>], id: TicketId) -> Option<&Ticket> {
+    tickets.get(id as usize)?.as_ref()
+}
+
 impl Matcher<'_> {
-    pub fn enter(&mut self, thread: ThreadId, step: &Step, tickets: &mut Slab<Ticket>, sites: &Sites) {
+    #[inline]
+    pub fn enter(&mut self, thread: ThreadId, step: &Step, openings: &[Opening], ops: &[Op]) {
         self.blame.enter(thread, step);
-        for &op in &step.ops {
-            match op {
-                Op::Open(id) => {
-                    self.link(thread, step.start, &mut tickets[id as usize], sites);
-                    self.use_up(id, None, tickets, sites);
-                }
-                Op::Await(id) | Op::Finish(id) => self.set_waiter(&tickets[id as usize], thread, Some(step)),
-                Op::Abandon(_) => {}
+        for &Opening { id, site, intent, bytes } in openings {
+            let Some(intent) = intent else { continue };
+            let (process, bytes) = (self.blame.process(thread), bytes.get());
+            let mut ticket =
+                Ticket { intent, process, site, bytes, cancelled: false, link: None, linked_at: step.start };
+            ticket.link = self.link(thread, &ticket);
+            if self.tickets.len() <= id as usize {
+                self.tickets.resize(id as usize + 1, None);
             }
+            self.tickets[id as usize] = Some(ticket);
+        }
+        awaited(ops).for_each(|id| self.set_waiter(id, thread, Some(step)));
+    }
+
+    /// Changes a ticket that is already open. None cancels it.
+    pub fn amend(&mut self, id: TicketId, intent: Option<Intent>) {
+        if let Some(Some(ticket)) = self.tickets.get_mut(id as usize) {
+            (ticket.cancelled, ticket.intent) = (intent.is_none(), intent.unwrap_or(ticket.intent));
         }
     }
 
-    pub fn leave(&mut self, thread: ThreadId, step: &Step, tickets: &mut Slab<Ticket>, sites: &Sites) {
-        let awaited = || {
-            step.ops
-                .iter()
-                .filter_map(|op| if let Op::Await(id) | Op::Finish(id) = op { Some(*id) } else { None })
-        };
-        for id in awaited() {
-            let ticket = &mut tickets[id as usize];
+    #[inline]
+    pub fn leave(&mut self, thread: ThreadId, step: &Step, ops: &[Op]) {
+        if ops.is_empty() {
+            let Rows { sites, sinks, .. } = &mut self.rows;
+            return self.blame.leave(thread, step, &Needs::new(step), sites, sinks);
+        }
+        self.leave_waiting(thread, step, ops);
+    }
+
+    fn leave_waiting(&mut self, thread: ThreadId, step: &Step, ops: &[Op]) {
+        for id in awaited(ops) {
             // A wildcard that stayed open for longer than the feed reads ahead is matched only now.
-            self.link(thread, step.start, ticket, sites);
-            self.set_waiter(ticket, thread, None);
+            if let Some(ticket) =
+                open(&self.tickets, id).filter(|ticket| ticket.link.is_none() && !ticket.cancelled)
+            {
+                let ticket = Ticket { linked_at: step.start, ..*ticket };
+                self.tickets[id as usize] = Some(Ticket { link: self.link(thread, &ticket), ..ticket });
+            }
+            self.set_waiter(id, thread, None);
         }
         let mut needs = Needs::new(step);
-        for ticket in awaited().map(|id| &tickets[id as usize]).filter(|ticket| !ticket.cancelled) {
+        for ticket in awaited(ops).filter_map(|id| open(&self.tickets, id)).filter(|ticket| !ticket.cancelled)
+        {
             match (ticket.link, ticket.intent) {
                 (None, _) => {}
                 (Some(link), Intent::Join { occasion, root }) => {
@@ -107,48 +137,35 @@ impl Matcher<'_> {
                 }
             }
         }
-        self.blame.leave(thread, step, &needs, sites, &mut self.rows.sinks.stalls);
-        if let Some(recorder) = &mut self.rows.sinks.recorder {
-            self.blame.draw(thread, step, &needs, recorder);
-        }
+        self.blame.leave(thread, step, &needs, &self.rows.sites, self.rows.sinks);
         drop(needs);
-        for &op in &step.ops {
+        for &op in ops {
             match op {
-                Op::Finish(id) => self.use_up(id, Some(step.end), tickets, sites),
-                Op::Abandon(id) => self.use_up(id, None, tickets, sites),
-                Op::Open(_) | Op::Await(_) => {}
+                Op::Finish(id) => self.close(id, Some(step.end)),
+                Op::Abandon(id) => self.close(id, None),
+                Op::Await(_) => {}
             }
         }
     }
 
-    /// Gives a ticket its message or collective, if it can have one.
-    #[inline]
-    fn link(&mut self, thread: ThreadId, now: i64, ticket: &mut Ticket, sites: &Sites) {
-        if ticket.link.is_none() && !ticket.cancelled {
-            ticket.linked_at = now;
-            ticket.link = match ticket.intent {
-                Intent::Send { channel, .. } => self.post(thread, now, ticket, channel, channel.destination),
-                Intent::Receive(channel) if channel.has_wildcard() => None,
-                Intent::Receive(channel) => self.post(thread, now, ticket, channel, channel.source),
-                Intent::Join { occasion, root } => self.join(thread, now, ticket, occasion, root, sites),
-            };
+    /// A ticket's message or collective, if it can have one.
+    #[inline(always)]
+    fn link(&mut self, thread: ThreadId, ticket: &Ticket) -> Option<u32> {
+        match ticket.intent {
+            Intent::Receive(channel) if channel.has_wildcard() => None,
+            Intent::Send { channel, .. } | Intent::Receive(channel) => self.post(thread, ticket, channel),
+            Intent::Join { occasion, root } => self.join(thread, ticket, occasion, root),
         }
     }
 
-    #[inline]
-    fn post(
-        &mut self,
-        thread: ThreadId,
-        now: i64,
-        ticket: &Ticket,
-        channel: Channel,
-        peer: i32,
-    ) -> Option<u32> {
+    #[inline(always)]
+    fn post(&mut self, thread: ThreadId, ticket: &Ticket, channel: Channel) -> Option<u32> {
+        let (now, side) = (ticket.linked_at, side(&ticket.intent));
+        let peer = if side == SEND { channel.destination } else { channel.source };
         let peer = self.rows.job.peer(ticket.process, peer)?;
         if !self.trust.holds(ticket.process, now) || !self.trust.holds(peer, now) {
             return None;
         }
-        let side = side(&ticket.intent);
         let id = self.messages.claim(channel, side);
         let message = &mut self.messages[id];
         if let Some(waiter) = message.ends[1 - side].as_ref().and_then(|end| end.waiter) {
@@ -179,16 +196,14 @@ impl Matcher<'_> {
     fn join(
         &mut self,
         thread: ThreadId,
-        now: i64,
         ticket: &Ticket,
         occasion: Occasion,
         root: Option<i32>,
-        sites: &Sites,
     ) -> Option<u32> {
-        let Rows { job, groups, .. } = self.rows;
+        let (Rows { job, groups, sites, .. }, now) = (&self.rows, ticket.linked_at);
         let rank = job[ticket.process].rank?;
         let expected = self.trust.members(job, groups, occasion.group, ticket.process, now)?;
-        let pattern = match sites[ticket.site].function?.action() {
+        let pattern = match sites[ticket.site].action()? {
             _ if groups[occasion.group].is_inter() => Pattern::Loose,
             Action::Collective(pattern, _) | Action::Create(pattern, _) => pattern,
             _ => Pattern::Loose,
@@ -214,7 +229,8 @@ impl Matcher<'_> {
 
     /// Notes that a thread waits for a ticket in `step`, or with None that it no longer does.
     #[inline]
-    fn set_waiter(&mut self, ticket: &Ticket, thread: ThreadId, step: Option<&Step>) {
+    fn set_waiter(&mut self, id: TicketId, thread: ThreadId, step: Option<&Step>) {
+        let Some(ticket) = open(&self.tickets, id) else { return };
         match (ticket.link, ticket.intent, step) {
             (None, ..) => {}
             (Some(link), Intent::Join { .. }, Some(step)) => {
@@ -231,13 +247,9 @@ impl Matcher<'_> {
     }
 
     #[inline]
-    fn use_up(&mut self, id: TicketId, completed: Option<i64>, tickets: &mut Slab<Ticket>, sites: &Sites) {
-        tickets[id as usize].uses -= 1;
-        if tickets[id as usize].uses > 0 {
-            return;
-        }
-        let Ticket { link: Some(link), intent, cancelled, process, linked_at, bytes, .. } =
-            tickets.remove(id as usize)
+    fn close(&mut self, id: TicketId, completed: Option<i64>) {
+        let Some(Ticket { link: Some(link), intent, cancelled, process, linked_at, bytes, .. }) =
+            self.tickets.get_mut(id as usize).and_then(Option::take)
         else {
             return;
         };
@@ -250,10 +262,10 @@ impl Matcher<'_> {
                     let is_root = root.is_some() && root == self.rows.job[process].rank;
                     evidence.add_stay(self.rows.job, link, process, is_root, linked_at, left);
                 }
-                self.gatherings.release(link, |done| self.rows.collective(link, done, sites));
+                self.gatherings.release(link, |done| self.rows.collective(link, done));
             }
             _ if cancelled => self.messages.withdraw(link, side(&intent)),
-            _ => self.messages.release(link, side(&intent), completed, |done| self.rows.message(done, sites)),
+            _ => self.messages.release(link, side(&intent), completed, |done| self.rows.message(done)),
         }
     }
 }

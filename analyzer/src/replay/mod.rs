@@ -1,8 +1,8 @@
 //! Walks all threads' calls once, in time order, with bounded state.
 //!
-//! The [`feed`] reads windows of calls. The [`script`] makes [`step`]s of them, following [`requests`] from
-//! call to call. As each step is entered and left, the [`matcher`] pairs [`messages`], fills [`gatherings`],
-//! and tells [`Blame`] whom the step had to wait for.
+//! The [`feed`] reads windows of calls. On a thread of its own, the [`script`] makes [`step`]s of them, following
+//! [`requests`] from call to call. As the [`stage`] enters and leaves each step, the [`matcher`] pairs [`messages`],
+//! fills [`gatherings`], and tells [`Blame`] whom the step had to wait for.
 
 mod ahead;
 mod feed;
@@ -13,7 +13,9 @@ pub mod remains;
 mod requests;
 mod rows;
 mod script;
+mod stage;
 mod step;
+mod tickets;
 mod trust;
 
 pub use rows::Totals;
@@ -25,18 +27,19 @@ use crate::job::{Groups, Job, ProcessId};
 use crate::progress;
 use crate::scope::Focus;
 use crate::sites::Sites;
-use feed::{Fed, Feed};
+use feed::Feed;
 use itertools::Itertools;
 use matcher::Matcher;
 use messages::{RECEIVE, SEND};
 use remains::{Remains, Unreceived};
 use rows::Rows;
-use script::Script;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+use script::{Batch, Script};
+use stage::Stage;
+use std::sync::mpsc::{Receiver, sync_channel};
 use tracecap_schemas::Archive;
 use trust::Trust;
+
+const BATCHES_AHEAD: usize = 2;
 
 pub struct Replayed {
     pub verdict: Verdict,
@@ -52,63 +55,39 @@ pub struct Replayed {
     pub remains: Remains,
 }
 
-/// A thread's next event. At equal times, entries come first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Event {
-    time: i64,
-    leaves: bool,
-    thread: ThreadId,
-}
-
 pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Replayed {
     let all_groups = Groups::load(archive, job);
     let groups = &all_groups;
-    let (mut feed, mut script) = (Feed::new(archive, job), Script::new(job, groups, focus));
+    let blame = Blame::new(archive, job, focus);
+    let script = Script::new(job, groups, focus, blame.spells());
     let mut matcher = Matcher {
-        blame: Blame::new(archive, job, focus),
+        blame,
         trust: Trust::new(job),
-        rows: Rows { job, groups, sinks, totals: Totals::default() },
+        rows: Rows { job, groups, sinks, sites: Sites::new(), totals: Totals::default() },
+        tickets: Vec::new(),
         messages: Default::default(),
         gatherings: Default::default(),
         early: vec![(0, 0); job.processes.len()],
         mismatches: Vec::new(),
     };
-    let (mut events, mut summed_from) = (BinaryHeap::new(), None);
-    loop {
-        let due = feed.due();
-        progress::set(due.map(|at| at as f64 / job.wall_ns as f64));
-        if due.is_none() {
-            script.close();
-        }
-        for thread in script.woken.drain(..) {
-            let time = script.queues[thread as usize].steps[0].start;
-            events.push(Reverse(Event { time, leaves: false, thread }));
-        }
-        play(&mut events, due.unwrap_or(i64::MAX), &mut script, &mut matcher);
-        match feed.next() {
-            Some(Fed::Window(window)) => {
-                script.add(&window, &mut matcher.blame);
-                matcher.rows.sinks.recorder.iter_mut().for_each(|recorder| matcher.blame.add_lanes(recorder));
-                for (process, from) in script.summed.drain(..) {
-                    matcher.trust.lose(process, from);
-                    summed_from = Some(from.min(summed_from.unwrap_or(from)));
-                }
-            }
-            Some(Fed::Hole { part, after }) => matcher.trust.lose_part(job, &part, after),
-            None if due.is_none() => break,
-            None => {}
-        }
-    }
+    let (summed_from, script) = std::thread::scope(|scope| {
+        let (sender, batches) = sync_channel(BATCHES_AHEAD);
+        let writer = scope.spawn(move || script.write(Feed::new(archive, job), sender));
+        (play(batches, &mut matcher), writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
 
-    let Matcher { blame, trust, mut rows, messages, gatherings, mismatches, .. } = matcher;
-    messages.leftovers().for_each(|message| rows.message(message, &script.sites));
-    gatherings.all.iter().for_each(|(id, gathering)| rows.collective(id as u32, gathering, &script.sites));
+    let Matcher { blame, trust, mut rows, tickets, messages, gatherings, mismatches, .. } = matcher;
+    messages.leftovers().for_each(|message| rows.message(message));
+    gatherings.all.iter().for_each(|(id, gathering)| rows.collective(id as u32, gathering));
     rows.sinks.recorder.iter_mut().for_each(|recorder| blame.draw_rest(recorder));
     let is_matched = |ticket: &Ticket| match (ticket.link, ticket.intent) {
         (None, _) | (_, Intent::Join { .. }) => false,
         (Some(link), _) => messages[link].ends.iter().all(Option::is_some),
     };
-    let tickets = script.tickets.iter().filter(|(_, ticket)| !ticket.cancelled);
+    let tickets = tickets
+        .iter()
+        .enumerate()
+        .filter_map(|(id, ticket)| Some((id, ticket.as_ref().filter(|ticket| !ticket.cancelled)?)));
     let unreceived = messages
         .leftovers()
         .filter(|message| message.ends[RECEIVE].is_none())
@@ -121,7 +100,7 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         })
     });
     let remains = Remains {
-        trails: script.queues.into_iter().map(|queue| queue.trail).collect(),
+        trails: script.tracks.into_iter().map(|track| track.trail).collect(),
         tickets: tickets.map(|(id, ticket)| (id as u32, (*ticket, is_matched(ticket)))).collect(),
         unreceived: unreceived.collect(),
         communicators: script.requests.iter().map(|requests| requests.communicators).collect(),
@@ -131,9 +110,9 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
     };
     Replayed {
         verdict: blame.finish(),
+        calls: script.sites.all.iter().map(|site| site.calls).sum(),
         sites: script.sites,
         totals: rows.totals,
-        calls: script.calls,
         stray_calls: script.strays,
         distrusted: trust.distrusted(),
         summed_from,
@@ -141,22 +120,25 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
     }
 }
 
-/// Plays the events before `until`.
-fn play(events: &mut BinaryHeap<Reverse<Event>>, until: i64, script: &mut Script, matcher: &mut Matcher) {
-    while let Some(mut next) = events.peek_mut().filter(|next| next.0.time < until) {
-        let Event { leaves, thread, .. } = next.0;
-        let steps = &mut script.queues[thread as usize].steps;
-        if leaves {
-            matcher.leave(thread, &steps[0], &mut script.tickets, &script.sites);
-            steps.pop_front();
-        } else {
-            matcher.enter(thread, &steps[0], &mut script.tickets, &script.sites);
+/// Returns from when calls were only summed.
+fn play(batches: Receiver<Batch>, matcher: &mut Matcher) -> Option<i64> {
+    let (job, mut stage, mut summed_from) = (matcher.rows.job, Stage::default(), None);
+    for Batch { threads, sites, lines, amendments, summed, hole, until } in batches {
+        for (process, tid) in threads {
+            matcher.blame.add_thread(process, tid);
         }
-        match steps.front() {
-            Some(step) => {
-                next.0 = Event { time: if leaves { step.start } else { step.end }, leaves: !leaves, thread }
-            }
-            None => drop(PeekMut::pop(next)),
+        matcher.rows.sinks.recorder.iter_mut().for_each(|recorder| matcher.blame.add_lanes(recorder));
+        matcher.rows.sites.all.extend(sites);
+        lines.into_iter().for_each(|(thread, lines)| stage.add(thread, &lines));
+        amendments.into_iter().for_each(|amendment| stage.amend(amendment, matcher));
+        for summed in summed {
+            matcher.trust.lose(summed.process, summed.from);
+            matcher.blame.add_summed(summed.thread, summed.ns);
+            summed_from = Some(summed.from.min(summed_from.unwrap_or(summed.from)));
         }
+        hole.into_iter().for_each(|(part, after)| matcher.trust.lose_part(job, &part, after));
+        progress::set(until.map(|at| at as f64 / job.wall_ns as f64));
+        stage.play(until.unwrap_or(i64::MAX), matcher);
     }
+    summed_from
 }

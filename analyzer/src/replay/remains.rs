@@ -42,18 +42,18 @@ pub struct Trail {
 impl Trail {
     /// `worked_ns` is the part of the gap before it in which the thread was not idle.
     #[inline]
-    pub fn add(&mut self, step: &Step, call: &Call, worked_ns: i64) {
+    pub fn add(&mut self, step: &Step, ops: &[Op], call: &Call, worked_ns: i64) {
         if let Some((_, end)) = self.last.replace((step.site, step.end)) {
             self.longest_gap_ns = self.longest_gap_ns.max(step.start - end);
         }
         if call.outcome != Outcome::Done || self.attempt.is_some() || self.polling.is_some() {
-            self.add_unusual(step, call, worked_ns);
+            self.add_unusual(step, ops, call, worked_ns);
         }
     }
 
     #[inline(never)]
-    fn add_unusual(&mut self, step: &Step, call: &Call, worked_ns: i64) {
-        let tickets = step.ops.iter().filter_map(|op| if let Op::Await(id) = op { Some(*id) } else { None });
+    fn add_unusual(&mut self, step: &Step, ops: &[Op], call: &Call, worked_ns: i64) {
+        let tickets = ops.iter().filter_map(|op| if let Op::Await(id) = op { Some(*id) } else { None });
         let attempt = Attempt { site: step.site, start: step.start, call: *call, tickets: tickets.collect() };
         let key = |poll: &Attempt| (poll.site, poll.call.peer, poll.call.tag, poll.call.communicator);
         (self.attempt, self.polling) = match (call.outcome, self.polling.take()) {

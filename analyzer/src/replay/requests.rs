@@ -1,15 +1,15 @@
 //! Follows one process's requests from call to call, and says what each call does to which ticket.
 
-use super::step::{Channel, Intent, Occasion, Op, Ticket, TicketId};
-use crate::job::{GroupId, Groups, ProcessId};
+use super::step::{Channel, Intent, Lines, Occasion, Op, Opening, ThreadId, TicketId};
+use super::tickets::{Issued, Spare, Tickets};
+use crate::job::{GroupId, Groups};
 use crate::sites::SiteId;
 use foldhash::HashMap;
-use slab::Slab;
-use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 use tracecap_schemas::calls::{ANY, Call, Outcome, Part};
-use tracecap_wire::{Action, Form, Function, Pattern};
+use tracecap_wire::{Action, Form, Pattern};
 
 /// A request's tickets. A non-blocking send-receive has two; a one-sided call has none.
 type Held = [Option<TicketId>; 2];
@@ -19,7 +19,8 @@ pub struct Requests {
     active: HashMap<i64, Held>,
     /// Later requests with a handle that is still active. Libraries give all finished sends the same one.
     sharing: HashMap<i64, VecDeque<Held>>,
-    persistent: HashMap<i64, Ticket>,
+    persistent: HashMap<i64, (Intent, SiteId, Option<i64>)>,
+    spare: Spare,
     /// Messages that a probe has seen, and no receive has taken yet.
     probed: HashMap<Channel, TicketId>,
     pub collectives: HashMap<GroupId, u64>,
@@ -30,21 +31,28 @@ pub struct Requests {
 /// One call of one process, as it is turned into ops.
 pub struct Lowering<'a> {
     pub requests: &'a mut Requests,
-    pub tickets: &'a mut Slab<Ticket>,
+    pub tickets: &'a mut Tickets,
     pub groups: &'a Groups,
-    pub process: ProcessId,
+    pub lines: &'a mut Lines,
+    pub thread: ThreadId,
+    /// How many openings the thread had before those in `lines`.
+    pub earlier_openings: u64,
     pub rank: i32,
     pub site: SiteId,
-    pub ops: SmallVec<[Op; 2]>,
+    pub span: Range<i64>,
+    pub joins: bool,
 }
 
 impl Requests {
+    pub fn open(&self) -> impl Iterator<Item = TicketId> {
+        let held = self.active.values().chain(self.sharing.values().flatten());
+        held.flatten().flatten().chain(self.probed.values()).copied()
+    }
+
     /// After calls that are missing, the handles that were in use may mean anything.
-    pub fn forget(&mut self, tickets: &mut Slab<Ticket>) {
-        let sharing = self.sharing.drain().flat_map(|(_, held)| held);
-        let held = self.active.drain().map(|(_, held)| held).chain(sharing).flatten().flatten();
-        held.chain(self.probed.drain().map(|(_, id)| id))
-            .for_each(|id| tickets[id as usize].cancelled = true);
+    pub fn forget(&mut self, tickets: &mut Tickets) {
+        self.open().for_each(|id| tickets.amend(id, None));
+        (self.active, self.sharing, self.probed) = Default::default();
     }
 }
 
@@ -62,8 +70,14 @@ impl Channel {
 }
 
 impl Lowering<'_> {
-    pub fn lower(&mut self, function: Function, call: &Call, mut parts: impl Iterator<Item = Part>) {
-        let group = call.communicator.and_then(|communicator| self.groups.id(communicator));
+    #[inline]
+    pub fn lower(
+        &mut self,
+        (action, form): (Action, Form),
+        group: Option<GroupId>,
+        call: &Call,
+        mut parts: impl Iterator<Item = Part>,
+    ) {
         let rank = self.rank;
         let channel = |source: Option<i32>, destination: Option<i32>, tag: Option<i32>| {
             Some(Channel { group: group?, source: source?, destination: destination?, tag: tag? })
@@ -72,42 +86,42 @@ impl Lowering<'_> {
             channel(Some(rank), call.peer, call.tag).map(|channel| Intent::Send { channel, synchronous })
         };
         let receiving = || channel(call.peer, Some(rank), call.tag);
-        match (function.action(), call.outcome) {
+        match (action, call.outcome) {
             (Action::Create(..), Outcome::Done) => self.requests.communicators += 1,
             (Action::Free, Outcome::Done) => self.requests.communicators -= 1,
             _ => {}
         }
-        match (function.action(), call.outcome) {
+        match (action, call.outcome) {
             (Action::Complete(_), Outcome::Unfinished) => {
                 let held = parts.filter_map(|part| self.requests.active.get(&part.request?));
-                self.ops.extend(held.flatten().flatten().copied().map(Op::Await));
+                self.lines.ops.extend(held.flatten().flatten().copied().map(Op::Await));
             }
             (Action::Complete(_), Outcome::Failed) => parts.for_each(|part| self.end(&part, Op::Abandon)),
             (_, Outcome::Failed | Outcome::Empty) => {}
-            (Action::Send, _) => self.begin(function, call, [sending(false), None]),
-            (Action::SyncSend, _) => self.begin(function, call, [sending(true), None]),
-            (Action::Recv, _) => self.begin(function, call, [receiving().map(Intent::Receive), None]),
+            (Action::Send, _) => self.begin(form, call, [sending(false), None]),
+            (Action::SyncSend, _) => self.begin(form, call, [sending(true), None]),
+            (Action::Recv, _) => self.begin(form, call, [receiving().map(Intent::Receive), None]),
             (Action::SendRecv, _) => {
                 let half = parts.next().unwrap_or_default();
                 let received = channel(self.world_rank(group, half.source), Some(rank), half.tag);
-                self.begin(function, call, [sending(false), received.map(Intent::Receive)]);
+                self.begin(form, call, [sending(false), received.map(Intent::Receive)]);
             }
             (Action::Probe, Outcome::Done) => {
                 if let Some(channel) = receiving() {
-                    let ticket = self.open(self.ticket(Intent::Receive(channel), call.bytes));
+                    let ticket = self.open(Intent::Receive(channel), self.site, call.bytes);
                     self.requests.probed.insert(channel, ticket);
-                    self.ops.push(Op::Await(ticket));
+                    self.lines.ops.push(Op::Await(ticket));
                 }
             }
             (Action::Probe | Action::MatchedProbe, _) => {
                 let ticket =
-                    receiving().map(|channel| self.open(self.ticket(Intent::Receive(channel), call.bytes)));
-                self.ops.extend(ticket.map(Op::Await));
+                    receiving().map(|channel| self.open(Intent::Receive(channel), self.site, call.bytes));
+                self.lines.ops.extend(ticket.map(Op::Await));
                 self.hold(call.request, [ticket, None]);
             }
             (Action::MatchedRecv, _) => {
                 let held = parts.next().and_then(|part| self.release(part.request?));
-                self.continue_with(function, call, held.unwrap_or_default());
+                self.continue_with(form, call, held.unwrap_or_default());
             }
             (Action::Start, _) => parts.filter_map(|part| part.request).for_each(|handle| self.start(handle)),
             (Action::Complete(_), _) => parts.for_each(|part| self.end(&part, Op::Finish)),
@@ -117,7 +131,7 @@ impl Lowering<'_> {
             }),
             (Action::Collective(pattern, _) | Action::Create(pattern, _), _) if pattern != Pattern::Local => {
                 let join = group.map(|group| self.join(group, call.peer));
-                self.begin(function, call, [join, None]);
+                self.begin(form, call, [join, None]);
             }
             (Action::Finalize, _) => {
                 let sequence = |group| self.requests.collectives.get(&group).copied().unwrap_or(0);
@@ -125,7 +139,7 @@ impl Lowering<'_> {
                     occasion: Occasion { group, sequence: sequence(group), start: u32::MAX },
                     root: None,
                 });
-                self.begin(function, call, [join, None]);
+                self.begin(form, call, [join, None]);
             }
             (Action::Free, _) => drop(group.map(|group| self.requests.collectives.remove(&group))),
             _ => self.hold(call.request, [None, None]),
@@ -142,64 +156,69 @@ impl Lowering<'_> {
         Intent::Join { occasion: Occasion { group, sequence: *count - 1, start: 0 }, root }
     }
 
-    fn ticket(&self, intent: Intent, bytes: Option<i64>) -> Ticket {
-        Ticket {
-            intent,
-            process: self.process,
-            site: self.site,
-            bytes,
-            cancelled: false,
-            link: None,
-            linked_at: 0,
-            uses: 2,
-        }
-    }
-
-    fn open(&mut self, ticket: Ticket) -> TicketId {
-        if let Intent::Receive(channel) = ticket.intent
+    #[inline(always)]
+    fn open(&mut self, intent: Intent, site: SiteId, bytes: Option<i64>) -> TicketId {
+        if let Intent::Receive(channel) = intent
             && let Some(probed) = self.take_probed(&channel)
         {
             return probed;
         }
-        let id = self.tickets.insert(ticket) as TicketId;
-        self.ops.push(Op::Open(id));
+        self.joins |= matches!(intent, Intent::Join { .. });
+        let place = (self.thread, self.earlier_openings + self.lines.openings.len() as u64);
+        let id = self.tickets.issue(&mut self.requests.spare, Issued { intent, at: self.span.start, place });
+        self.lines.openings.push(Opening { id, site, intent: Some(intent), bytes: bytes.into() });
         id
     }
 
+    #[inline]
+    fn close(&mut self, id: TicketId, op: impl Fn(TicketId) -> Op) {
+        self.lines.ops.push(op(id));
+        self.requests.spare.push_back((id, self.span.end));
+    }
+
+    #[inline]
     fn take_probed(&mut self, channel: &Channel) -> Option<TicketId> {
         if self.requests.probed.is_empty() { None } else { self.requests.probed.remove(channel) }
     }
 
-    fn begin(&mut self, function: Function, call: &Call, intents: [Option<Intent>; 2]) {
-        if function.form() == Form::Persistent {
-            let template = call.request.zip(intents[0].map(|intent| self.ticket(intent, call.bytes)));
+    #[inline(always)]
+    fn begin(&mut self, form: Form, call: &Call, [first, second]: [Option<Intent>; 2]) {
+        if form == Form::Persistent {
+            let template = call.request.zip(first.map(|intent| (intent, self.site, call.bytes)));
             return self.requests.persistent.extend(template);
         }
-        let held = intents.map(|intent| intent.map(|intent| self.open(self.ticket(intent, call.bytes))));
-        self.continue_with(function, call, held);
+        let mut held = [None; 2];
+        if let Some(intent) = first {
+            held[0] = Some(self.open(intent, self.site, call.bytes));
+        }
+        if let Some(intent) = second {
+            held[1] = Some(self.open(intent, self.site, call.bytes));
+        }
+        self.continue_with(form, call, held);
     }
 
     /// A blocking call finishes its tickets, and any other leaves them with its request.
-    fn continue_with(&mut self, function: Function, call: &Call, held: Held) {
-        match (function.form(), call.outcome) {
-            (Form::Blocking, Outcome::Unfinished) => {
-                self.ops.extend(held.into_iter().flatten().map(Op::Await))
-            }
-            (Form::Blocking, _) => self.ops.extend(held.into_iter().flatten().map(Op::Finish)),
+    #[inline]
+    fn continue_with(&mut self, form: Form, call: &Call, held: Held) {
+        let ids = held.iter().flatten().copied();
+        match (form, call.outcome) {
+            (Form::Blocking, Outcome::Unfinished) => self.lines.ops.extend(ids.map(Op::Await)),
+            (Form::Blocking, _) => ids.for_each(|id| self.close(id, Op::Finish)),
             _ => self.hold(call.request, held),
         }
     }
 
     fn start(&mut self, handle: i64) {
-        let Some(template) = self.requests.persistent.get_mut(&handle) else { return };
-        if let Intent::Join { occasion, .. } = &mut template.intent {
+        let Some((intent, site, bytes)) = self.requests.persistent.get_mut(&handle) else { return };
+        if let Intent::Join { occasion, .. } = intent {
             occasion.start = occasion.start.wrapping_add(1);
         }
-        let ticket = *template;
-        let ticket = self.open(ticket);
+        let (intent, site, bytes) = (*intent, *site, *bytes);
+        let ticket = self.open(intent, site, bytes);
         self.hold(Some(handle), [Some(ticket), None]);
     }
 
+    #[inline]
     fn hold(&mut self, handle: Option<i64>, held: Held) {
         match handle.map(|handle| self.requests.active.entry(handle)) {
             Some(Entry::Vacant(entry)) => drop(entry.insert(held)),
@@ -210,6 +229,7 @@ impl Lowering<'_> {
         }
     }
 
+    #[inline]
     fn release(&mut self, handle: i64) -> Option<Held> {
         let Requests { active, sharing, .. } = self.requests;
         match sharing.get_mut(&handle).and_then(VecDeque::pop_front) {
@@ -219,24 +239,30 @@ impl Lowering<'_> {
     }
 
     /// Ends a request, with what its status says.
-    fn end(&mut self, part: &Part, op: fn(TicketId) -> Op) {
-        for mut id in part.request.and_then(|handle| self.release(handle)).into_iter().flatten().flatten() {
-            self.tickets[id as usize].cancelled = part.cancelled;
-            if let Intent::Receive(posted) = self.tickets[id as usize].intent
+    #[inline]
+    fn end(&mut self, part: &Part, op: impl Fn(TicketId) -> Op) {
+        let Some(held) = part.request.and_then(|handle| self.release(handle)) else { return };
+        for &(mut id) in held.iter().flatten() {
+            if part.cancelled {
+                self.tickets.amend(id, None);
+            } else if let Intent::Receive(posted) = self.tickets.issued[id as usize].intent
                 && posted.has_wildcard()
-                && let Some((source, tag)) = self.world_rank(Some(posted.group), part.source).zip(part.tag)
-                && !part.cancelled
             {
-                let channel = Channel { source, tag, ..posted };
-                let ticket = &mut self.tickets[id as usize];
-                ticket.intent = Intent::Receive(channel);
-                // The probe has already stood in for this receive.
-                if let Some(probed) = self.take_probed(&channel) {
-                    self.tickets[id as usize].cancelled = true;
-                    self.ops.push(Op::Abandon(std::mem::replace(&mut id, probed)));
-                }
+                id = self.resolve(id, posted, part);
             }
-            self.ops.push(op(id));
+            self.close(id, &op);
         }
+    }
+
+    /// Gives a wildcard the channel of its status, and returns the ticket that stands for the receive.
+    fn resolve(&mut self, id: TicketId, posted: Channel, part: &Part) -> TicketId {
+        let Some((source, tag)) = self.world_rank(Some(posted.group), part.source).zip(part.tag) else {
+            return id;
+        };
+        let channel = Channel { source, tag, ..posted };
+        // A probe may already have stood in for it.
+        let probed = self.take_probed(&channel);
+        self.tickets.amend(id, probed.is_none().then_some(Intent::Receive(channel)));
+        probed.inspect(|_| self.close(id, Op::Abandon)).unwrap_or(id)
     }
 }

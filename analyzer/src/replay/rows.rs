@@ -23,12 +23,14 @@ pub struct Rows<'a> {
     pub job: &'a Job,
     pub groups: &'a Groups,
     pub sinks: &'a mut Sinks,
+    /// As they were when first seen, without their totals.
+    pub sites: Sites,
     pub totals: Totals,
 }
 
 impl Rows<'_> {
     #[inline]
-    pub fn message(&mut self, message: &Message, sites: &Sites) {
+    pub fn message(&mut self, message: &Message) {
         let [send, receive] = message.ends.each_ref().map(Option::as_ref);
         self.totals.messages += 1;
         self.totals.unmatched_sends += i64::from(receive.is_none());
@@ -54,7 +56,7 @@ impl Rows<'_> {
             }
         }
         let began = |end: &End| end.position.at + self.job.start_ns;
-        let place = |end: &End| sites[end.site].place.clone();
+        let place = |end: &End| self.sites[end.site].place.clone();
         self.sinks.messages.push(|| tables::Message {
             src_rank: message.channel.source,
             dst_rank: message.channel.destination,
@@ -69,16 +71,16 @@ impl Rows<'_> {
         });
     }
 
-    pub fn collective(&mut self, id: u32, gathering: &Gathering, sites: &Sites) {
+    pub fn collective(&mut self, id: u32, gathering: &Gathering) {
         let Some(last) = &gathering.last else { return };
         if let Some(evidence) = &mut self.sinks.evidence {
             // With a count for each member, some pairs may have nothing for each other and never meet.
-            let is_sparse = sites[last.site].function.is_some_and(|function| function.is_varying());
+            let is_sparse = self.sites[last.site].function.is_some_and(|function| function.is_varying());
             evidence.end_collective(id, if is_sparse { Pattern::Loose } else { gathering.pattern });
         }
         let group = &self.groups[gathering.occasion.group];
         self.sinks.collectives.push(|| tables::Collective {
-            function: sites[last.site].name.clone(),
+            function: self.sites[last.site].name.clone(),
             communicator: group.communicator,
             sequence: gathering.occasion.sequence as i64,
             ranks: gathering.entered as i32,
@@ -87,7 +89,7 @@ impl Rows<'_> {
             first_enter_ns: gathering.first_entry + self.job.start_ns,
             last_enter_ns: last.position.at + self.job.start_ns,
             last_rank: last.rank,
-            call_site: sites[last.site].place.clone(),
+            call_site: self.sites[last.site].place.clone(),
         });
     }
 }

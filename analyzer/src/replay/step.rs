@@ -2,11 +2,15 @@
 
 use crate::job::{GroupId, ProcessId};
 use crate::sites::SiteId;
-use smallvec::SmallVec;
 
 /// An index into the threads that made calls.
 pub type ThreadId = u32;
+/// An id stays with one process, which uses it again once the ticket has ended.
 pub type TicketId = u32;
+
+/// How far a thread's messages may be replayed ahead of other threads' calls. No wait is that short, so no blame
+/// changes, and a thread's state stays in the cache for a whole burst of calls.
+pub const LEEWAY_NS: i64 = crate::blame::MIN_WAIT_NS - 1;
 
 /// What MPI matches messages by. Ranks are world ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,13 +56,51 @@ pub struct Ticket {
     pub link: Option<u32>,
     /// When the replay came to it.
     pub linked_at: i64,
-    /// How many of its `Open` and its `Finish` or `Abandon` are still to be replayed.
-    pub uses: u8,
 }
+
+/// A ticket that a step begins. Millions wait for their turn, so this and [`Step`] are kept small.
+#[derive(Clone, Copy, Debug)]
+pub struct Opening {
+    pub id: TicketId,
+    pub site: SiteId,
+    /// None where it was cancelled.
+    pub intent: Option<Intent>,
+    pub bytes: Packed<i64>,
+}
+
+/// What a later call has shown about a ticket.
+pub struct Amendment {
+    pub id: TicketId,
+    /// The thread that opened it, and how many that had opened before.
+    pub place: (ThreadId, u64),
+    pub intent: Option<Intent>,
+}
+
+/// An `Option` in the room of its number, whose least value stands for None.
+#[derive(Clone, Copy, Debug)]
+pub struct Packed<T>(T);
+
+macro_rules! packed {
+    ($($number:ty),*) => {$(
+        impl From<Option<$number>> for Packed<$number> {
+            #[inline]
+            fn from(value: Option<$number>) -> Self {
+                Self(value.unwrap_or(<$number>::MIN))
+            }
+        }
+
+        impl Packed<$number> {
+            #[inline]
+            pub fn get(self) -> Option<$number> {
+                (self.0 != <$number>::MIN).then_some(self.0)
+            }
+        }
+    )*};
+}
+packed!(i32, i64);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
-    Open(TicketId),
     /// Waits for its partner, as a probe does, and leaves it open.
     Await(TicketId),
     Finish(TicketId),
@@ -76,7 +118,7 @@ pub enum Phase {
 }
 
 /// A call, together with the polls that found nothing just before it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Step {
     pub start: i64,
     pub end: i64,
@@ -86,7 +128,19 @@ pub struct Step {
     pub polled: bool,
     /// The call's own bytes, where no ticket has them.
     pub bytes: i64,
-    pub peer: Option<i32>,
-    pub tag: Option<i32>,
-    pub ops: SmallVec<[Op; 2]>,
+    pub peer: Packed<i32>,
+    pub tag: Packed<i32>,
+    /// How many of the next openings and ops in its [`Lines`] are its own.
+    pub openings: u32,
+    pub ops: u32,
+    /// Whether it begins a collective.
+    pub joins: bool,
+}
+
+/// Some of one thread's steps, in order.
+#[derive(Default)]
+pub struct Lines {
+    pub steps: Vec<Step>,
+    pub openings: Vec<Opening>,
+    pub ops: Vec<Op>,
 }

@@ -152,7 +152,6 @@ impl Evidence<'_> {
                     cancelled: false,
                     link: None,
                     linked_at: attempt.start,
-                    uses: 0,
                 };
                 vec![(ticket, false)]
             }
