@@ -26,7 +26,9 @@ pub use prices::Price;
 pub use thread::Times;
 pub use verdict::Verdict;
 
-use crate::causes::{CAUSES, GPU_WAIT, LEVELLED, MIGRATION, OWN_WORK, SLOW_HOST, slowness};
+use crate::causes::{
+    CAUSES, GPU_WAIT, GROWING_WITH_WORK, LEVELLED, MIGRATION, OWN_WORK, SLOW_HOST, slowness,
+};
 use crate::derived::{Sink, Sinks};
 use crate::job::{Job, ProcessId};
 use crate::replay::{Phase, Step, ThreadId};
@@ -235,7 +237,8 @@ impl<'a> Blame<'a> {
                 (late.spent.of(cause) - late.levelled[cause]) - (peer.spent.of(cause) - peer.levelled[cause]);
             let gain = beyond.clamp(0.0, most);
             late.levelled[cause] += gain;
-            let in_focus = self.focus.overlap(late.at - gain as i64, late.at);
+            let saved = if cause == OWN_WORK { most.min(gain * dilation(late, peer, gain)) } else { gain };
+            let in_focus = self.focus.overlap(late.at - saved as i64, late.at);
             late.ahead.add(cause, in_focus);
         }
     }
@@ -296,6 +299,13 @@ impl<'a> Blame<'a> {
         let least = if matches!(need.kind, WaitKind::Collective) { LIBRARY_NS } else { MIN_WAIT_NS };
         length >= least && 2 * self.held_ns(id, since..need.position.at) < length
     }
+}
+
+/// How many times longer than its `work` the late thread has taken over it, since the two were last together.
+fn dilation(late: &Position, peer: &Position, work: f64) -> f64 {
+    let taken: f64 =
+        GROWING_WITH_WORK.iter().map(|&cause| (late.spent.of(cause) - peer.spent.of(cause)).max(0.0)).sum();
+    1.0 + taken / ((late.at - late.since.max(peer.since)) as f64 - taken).max(work).max(1.0)
 }
 
 /// No rank leaves `MPI_Init` before all are in it, so the one that a cause held longest holds them all.

@@ -60,6 +60,11 @@ pub const MIGRATION: usize = 4;
 pub const NO_PROGRESS: usize = 5;
 pub const UNEXPECTED: usize = 6;
 
+/// The causes that take a share of a thread's running, and so cost more where it has more to do.
+pub const GROWING_WITH_WORK: [usize; 3] = [SLOW_HOST, CONTENTION, QUOTA];
+const CONTENTION: usize = 7;
+const QUOTA: usize = 9;
+
 /// "Without" one of the first so many causes means that a late rank has no more of it than its peers. Without any
 /// other, all its time goes, also where it slows every rank alike.
 pub const LEVELLED: usize = 3;

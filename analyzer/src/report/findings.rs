@@ -1,7 +1,7 @@
 //! Divides each cause's cost among its subjects, and makes findings of those that matter.
 
 use crate::blame::origins::{BUCKETS, Origin, spread};
-use crate::causes::{CAUSES, Case, Description, UNEXPLAINED};
+use crate::causes::{CAUSES, Case, Description, OWN_WORK, UNEXPLAINED};
 use crate::checks::{CHECKS, Problem};
 use crate::job::Job;
 use crate::replay::Replayed;
@@ -49,12 +49,18 @@ pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed, scene: &Scene) -> Ju
         let before = judged.findings.len();
         let subjects =
             shares(job, &origins, lost_ns).into_group_map_by(|(origin, _)| (cause.subject)(origin, verdict));
-        for (subject, mut shares) in subjects {
+        let subjects = subjects.into_iter().flat_map(|(subject, mut shares)| {
+            shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let lesser = (index == OWN_WORK && subject.is_none())
+                .then(|| split_off_lesser(&mut shares, focus))
+                .flatten();
+            [shares].into_iter().chain(lesser).map(move |shares| (subject.clone(), shares))
+        });
+        for (subject, shares) in subjects {
             let lost_ns: f64 = shares.iter().map(|(_, ns)| ns).sum();
             let lost_ns =
                 if index == UNEXPLAINED && subject.is_none() { lost_ns - explained_ns } else { lost_ns };
             if is_listed(lost_ns, focus) {
-                shares.sort_by(|a, b| b.1.total_cmp(&a.1));
                 let wait_ns = shares.iter().map(|(origin, _)| origin.wait_ns).sum();
                 judged.findings.push(of_case(&case(subject, named(job, &shares), lost_ns), wait_ns, focus));
             }
@@ -130,6 +136,15 @@ fn shares<'a>(job: &Job, origins: &[&'a Origin], lost_ns: f64) -> impl Iterator<
             by_delay * delay(origin) / delays.max(1.0) + (lost_ns - by_delay) * origin.own_ns / own.max(1.0),
         )
     })
+}
+
+/// Where no function is known, nothing says that a rank with half the share of the one before has the same trouble.
+fn split_off_lesser<'a>(
+    shares: &mut Vec<(&'a Origin, f64)>,
+    focus: &Focus,
+) -> Option<Vec<(&'a Origin, f64)>> {
+    let first = 1 + shares.windows(2).position(|pair| 2.0 * pair[1].1 <= pair[0].1)?;
+    is_listed(shares[first].1, focus).then(|| shares.split_off(first))
 }
 
 /// The origins that a finding names, of `shares` in falling order. A rank that took another's CPU is named with it,
