@@ -17,6 +17,7 @@ pub struct Site {
     pub function: Option<Function>,
     /// The function's, at hand for each call.
     pub kind: Option<(Action, Form)>,
+    pub polls: bool,
     pub name: Text,
     pub place: Text,
     pub calls: i64,
@@ -88,6 +89,7 @@ impl Sites {
             self.all.push(Site {
                 function,
                 kind: function.map(|function| (function.action(), function.form())),
+                polls: function.is_some_and(Function::polls),
                 name: name.clone(),
                 place: place.clone(),
                 calls: 0,

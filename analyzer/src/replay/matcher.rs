@@ -7,7 +7,8 @@ use super::rows::Rows;
 use super::step::{Channel, Intent, Occasion, Op, Opening, Step, ThreadId, Ticket, TicketId};
 use super::trust::Trust;
 use crate::blame::{Blame, Need, Needs, OpenRequest, WaitKind};
-use crate::sites::Sites;
+use crate::job::ProcessId;
+use crate::sites::{SiteId, Sites};
 use tracecap_wire::{Action, Pattern};
 
 pub struct Matcher<'a> {
@@ -21,6 +22,16 @@ pub struct Matcher<'a> {
     /// For each process: how many messages have come before their receive, and who sent the last.
     pub early: Vec<(u32, i32)>,
     pub mismatches: Vec<Mismatch>,
+}
+
+/// A ticket as it comes to be matched.
+#[derive(Clone, Copy)]
+struct Begun {
+    thread: ThreadId,
+    process: ProcessId,
+    site: SiteId,
+    bytes: Option<i64>,
+    at: i64,
 }
 
 /// Whether two members may make these calls as one collective.
@@ -58,16 +69,23 @@ impl Matcher<'_> {
     #[inline]
     pub fn enter(&mut self, thread: ThreadId, step: &Step, openings: &[Opening], ops: &[Op]) {
         self.blame.enter(thread, step);
-        for &Opening { id, site, intent, bytes } in openings {
-            let Some(intent) = intent else { continue };
-            let (process, bytes) = (self.blame.process(thread), bytes.get());
-            let mut ticket =
-                Ticket { intent, process, site, bytes, cancelled: false, link: None, linked_at: step.start };
-            ticket.link = self.link(thread, &ticket);
+        for opening in openings {
+            let Some(intent) = &opening.intent else { continue };
+            let Opening { id, site, bytes, .. } = *opening;
+            let begun = Begun {
+                thread,
+                process: self.blame.process(thread),
+                site,
+                bytes: bytes.get(),
+                at: step.start,
+            };
+            let link = self.link(intent, begun);
             if self.tickets.len() <= id as usize {
                 self.tickets.resize(id as usize + 1, None);
             }
-            self.tickets[id as usize] = Some(ticket);
+            let Begun { process, bytes, at: linked_at, .. } = begun;
+            self.tickets[id as usize] =
+                Some(Ticket { intent: *intent, process, site, bytes, cancelled: false, link, linked_at });
         }
         awaited(ops).for_each(|id| self.set_waiter(id, thread, Some(step)));
     }
@@ -94,8 +112,9 @@ impl Matcher<'_> {
             if let Some(ticket) =
                 open(&self.tickets, id).filter(|ticket| ticket.link.is_none() && !ticket.cancelled)
             {
-                let ticket = Ticket { linked_at: step.start, ..*ticket };
-                self.tickets[id as usize] = Some(Ticket { link: self.link(thread, &ticket), ..ticket });
+                let ticket @ Ticket { process, site, bytes, .. } = *ticket;
+                let link = self.link(&ticket.intent, Begun { thread, process, site, bytes, at: step.start });
+                self.tickets[id as usize] = Some(Ticket { link, linked_at: step.start, ..ticket });
             }
             self.set_waiter(id, thread, None);
         }
@@ -150,17 +169,19 @@ impl Matcher<'_> {
 
     /// A ticket's message or collective, if it can have one.
     #[inline(always)]
-    fn link(&mut self, thread: ThreadId, ticket: &Ticket) -> Option<u32> {
-        match ticket.intent {
+    fn link(&mut self, intent: &Intent, ticket: Begun) -> Option<u32> {
+        match *intent {
             Intent::Receive(channel) if channel.has_wildcard() => None,
-            Intent::Send { channel, .. } | Intent::Receive(channel) => self.post(thread, ticket, channel),
-            Intent::Join { occasion, root } => self.join(thread, ticket, occasion, root),
+            Intent::Send { channel, .. } | Intent::Receive(channel) => {
+                self.post(ticket, channel, side(intent))
+            }
+            Intent::Join { occasion, root } => self.join(ticket, occasion, root),
         }
     }
 
     #[inline(always)]
-    fn post(&mut self, thread: ThreadId, ticket: &Ticket, channel: Channel) -> Option<u32> {
-        let (now, side) = (ticket.linked_at, side(&ticket.intent));
+    fn post(&mut self, ticket: Begun, channel: Channel, side: usize) -> Option<u32> {
+        let Begun { thread, at: now, .. } = ticket;
         let peer = if side == SEND { channel.destination } else { channel.source };
         let peer = self.rows.job.peer(ticket.process, peer)?;
         if !self.trust.holds(ticket.process, now) || !self.trust.holds(peer, now) {
@@ -193,14 +214,8 @@ impl Matcher<'_> {
         Some(id)
     }
 
-    fn join(
-        &mut self,
-        thread: ThreadId,
-        ticket: &Ticket,
-        occasion: Occasion,
-        root: Option<i32>,
-    ) -> Option<u32> {
-        let (Rows { job, groups, sites, .. }, now) = (&self.rows, ticket.linked_at);
+    fn join(&mut self, ticket: Begun, occasion: Occasion, root: Option<i32>) -> Option<u32> {
+        let (Rows { job, groups, sites, .. }, Begun { thread, at: now, .. }) = (&self.rows, ticket);
         let rank = job[ticket.process].rank?;
         let expected = self.trust.members(job, groups, occasion.group, ticket.process, now)?;
         let pattern = match sites[ticket.site].action()? {

@@ -12,7 +12,32 @@ use tracecap_schemas::calls::{ANY, Call, Outcome, Part};
 use tracecap_wire::{Action, Form, Pattern};
 
 /// A request's tickets. A non-blocking send-receive has two; a one-sided call has none.
-type Held = [Option<TicketId>; 2];
+#[derive(Clone, Copy)]
+struct Held(u64);
+
+impl Held {
+    const NONE: Self = Self(u64::MAX);
+
+    /// It is one number, so that it stays in a register.
+    #[inline]
+    fn with(self, id: TicketId) -> Self {
+        let first = self.0 as TicketId;
+        Self(if first == TicketId::MAX {
+            self.0 << 32 | u64::from(id)
+        } else {
+            u64::from(id) << 32 | u64::from(first)
+        })
+    }
+
+    #[inline]
+    fn ids(mut self) -> impl Iterator<Item = TicketId> {
+        std::iter::from_fn(move || {
+            let id = self.0 as TicketId;
+            self.0 = self.0 >> 32 | u64::MAX << 32;
+            (id != TicketId::MAX).then_some(id)
+        })
+    }
+}
 
 #[derive(Default)]
 pub struct Requests {
@@ -46,7 +71,7 @@ pub struct Lowering<'a> {
 impl Requests {
     pub fn open(&self) -> impl Iterator<Item = TicketId> {
         let held = self.active.values().chain(self.sharing.values().flatten());
-        held.flatten().flatten().chain(self.probed.values()).copied()
+        held.flat_map(|held| held.ids()).chain(self.probed.values().copied())
     }
 
     /// After calls that are missing, the handles that were in use may mean anything.
@@ -94,17 +119,20 @@ impl Lowering<'_> {
         match (action, call.outcome) {
             (Action::Complete(_), Outcome::Unfinished) => {
                 let held = parts.filter_map(|part| self.requests.active.get(&part.request?));
-                self.lines.ops.extend(held.flatten().flatten().copied().map(Op::Await));
+                self.lines.ops.extend(held.flat_map(|held| held.ids()).map(Op::Await));
             }
             (Action::Complete(_), Outcome::Failed) => parts.for_each(|part| self.end(&part, Op::Abandon)),
             (_, Outcome::Failed | Outcome::Empty) => {}
-            (Action::Send, _) => self.begin(form, call, [sending(false), None]),
-            (Action::SyncSend, _) => self.begin(form, call, [sending(true), None]),
-            (Action::Recv, _) => self.begin(form, call, [receiving().map(Intent::Receive), None]),
+            (Action::Send, _) => self.begin(form, call, sending(false)),
+            (Action::SyncSend, _) => self.begin(form, call, sending(true)),
+            (Action::Recv, _) => self.begin(form, call, receiving().map(Intent::Receive)),
             (Action::SendRecv, _) => {
                 let half = parts.next().unwrap_or_default();
                 let received = channel(self.world_rank(group, half.source), Some(rank), half.tag);
-                self.begin(form, call, [sending(false), received.map(Intent::Receive)]);
+                let halves = [sending(false), received.map(Intent::Receive)].into_iter().flatten();
+                let held = halves
+                    .fold(Held::NONE, |held, intent| held.with(self.open(intent, self.site, call.bytes)));
+                self.continue_with(form, call, held);
             }
             (Action::Probe, Outcome::Done) => {
                 if let Some(channel) = receiving() {
@@ -117,21 +145,24 @@ impl Lowering<'_> {
                 let ticket =
                     receiving().map(|channel| self.open(Intent::Receive(channel), self.site, call.bytes));
                 self.lines.ops.extend(ticket.map(Op::Await));
-                self.hold(call.request, [ticket, None]);
+                self.hold(call.request, ticket.into_iter().fold(Held::NONE, Held::with));
             }
             (Action::MatchedRecv, _) => {
                 let held = parts.next().and_then(|part| self.release(part.request?));
-                self.continue_with(form, call, held.unwrap_or_default());
+                self.continue_with(form, call, held.unwrap_or(Held::NONE));
             }
             (Action::Start, _) => parts.filter_map(|part| part.request).for_each(|handle| self.start(handle)),
-            (Action::Complete(_), _) => parts.for_each(|part| self.end(&part, Op::Finish)),
+            (Action::Complete(_), _) => parts.for_each(
+                #[inline(always)]
+                |part| self.end(&part, Op::Finish),
+            ),
             (Action::FreeRequest, _) => parts.for_each(|part| {
                 part.request.map(|handle| self.requests.persistent.remove(&handle));
                 self.end(&part, Op::Abandon);
             }),
             (Action::Collective(pattern, _) | Action::Create(pattern, _), _) if pattern != Pattern::Local => {
                 let join = group.map(|group| self.join(group, call.peer));
-                self.begin(form, call, [join, None]);
+                self.begin(form, call, join);
             }
             (Action::Finalize, _) => {
                 let sequence = |group| self.requests.collectives.get(&group).copied().unwrap_or(0);
@@ -139,10 +170,10 @@ impl Lowering<'_> {
                     occasion: Occasion { group, sequence: sequence(group), start: u32::MAX },
                     root: None,
                 });
-                self.begin(form, call, [join, None]);
+                self.begin(form, call, join);
             }
             (Action::Free, _) => drop(group.map(|group| self.requests.collectives.remove(&group))),
-            _ => self.hold(call.request, [None, None]),
+            _ => self.hold(call.request, Held::NONE),
         }
     }
 
@@ -182,25 +213,25 @@ impl Lowering<'_> {
     }
 
     #[inline(always)]
-    fn begin(&mut self, form: Form, call: &Call, [first, second]: [Option<Intent>; 2]) {
-        if form == Form::Persistent {
-            let template = call.request.zip(first.map(|intent| (intent, self.site, call.bytes)));
-            return self.requests.persistent.extend(template);
-        }
-        let mut held = [None; 2];
-        if let Some(intent) = first {
-            held[0] = Some(self.open(intent, self.site, call.bytes));
-        }
-        if let Some(intent) = second {
-            held[1] = Some(self.open(intent, self.site, call.bytes));
-        }
+    fn begin(&mut self, form: Form, call: &Call, intent: Option<Intent>) {
+        let held = match (form, intent) {
+            (Form::Persistent, Some(intent)) => {
+                return self
+                    .requests
+                    .persistent
+                    .extend(call.request.map(|handle| (handle, (intent, self.site, call.bytes))));
+            }
+            (Form::Persistent, None) => return,
+            (_, Some(intent)) => Held::NONE.with(self.open(intent, self.site, call.bytes)),
+            (_, None) => Held::NONE,
+        };
         self.continue_with(form, call, held);
     }
 
     /// A blocking call finishes its tickets, and any other leaves them with its request.
-    #[inline]
+    #[inline(always)]
     fn continue_with(&mut self, form: Form, call: &Call, held: Held) {
-        let ids = held.iter().flatten().copied();
+        let ids = held.ids();
         match (form, call.outcome) {
             (Form::Blocking, Outcome::Unfinished) => self.lines.ops.extend(ids.map(Op::Await)),
             (Form::Blocking, _) => ids.for_each(|id| self.close(id, Op::Finish)),
@@ -215,7 +246,7 @@ impl Lowering<'_> {
         }
         let (intent, site, bytes) = (*intent, *site, *bytes);
         let ticket = self.open(intent, site, bytes);
-        self.hold(Some(handle), [Some(ticket), None]);
+        self.hold(Some(handle), Held::NONE.with(ticket));
     }
 
     #[inline]
@@ -239,10 +270,10 @@ impl Lowering<'_> {
     }
 
     /// Ends a request, with what its status says.
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, part: &Part, op: impl Fn(TicketId) -> Op) {
         let Some(held) = part.request.and_then(|handle| self.release(handle)) else { return };
-        for &(mut id) in held.iter().flatten() {
+        for mut id in held.ids() {
             if part.cancelled {
                 self.tickets.amend(id, None);
             } else if let Intent::Receive(posted) = self.tickets.issued[id as usize].intent

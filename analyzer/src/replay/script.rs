@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use std::sync::mpsc::SyncSender;
 use tracecap_schemas::calls::{Call, Outcome, Window};
-use tracecap_wire::{Action, Form, Function};
+use tracecap_wire::{Action, Form};
 
 /// Polls that are no further apart than this, not counting time off the CPU, are one wait.
 const POLL_GAP_NS: i64 = 5_000;
@@ -72,10 +72,15 @@ pub struct Script<'a> {
 }
 
 /// Whether a run of polls can be the start of this call's wait.
-fn ends_polling(function: Function) -> bool {
-    function.polls()
-        || matches!(function.action(), Action::Complete(_) | Action::Probe | Action::MatchedProbe)
-        || function.action() == Action::Recv && function.form() == Form::Blocking
+fn ends_polling(site: &Site) -> bool {
+    site.polls
+        || matches!(
+            site.kind,
+            Some(
+                (Action::Complete(_) | Action::Probe | Action::MatchedProbe, _)
+                    | (Action::Recv, Form::Blocking)
+            )
+        )
 }
 
 impl Track {
@@ -162,7 +167,7 @@ impl<'a> Script<'a> {
                 openings.reserve(rows.len());
                 ops.reserve(rows.len());
                 for &row in rows {
-                    let call = window.call(row);
+                    let mut call = window.call(row);
                     let site = match known[call.call_site] {
                         Some((function, site)) if function == call.function => site,
                         _ => {
@@ -172,7 +177,7 @@ impl<'a> Script<'a> {
                     };
                     match call.outcome {
                         Outcome::Summed => self.add_summed(process, thread, site, &call),
-                        _ => self.add_call(process, thread, site, call, window, row),
+                        _ => self.add_call(process, thread, site, &mut call, window, row),
                     }
                 }
             }
@@ -233,22 +238,23 @@ impl<'a> Script<'a> {
         process: ProcessId,
         thread: ThreadId,
         site: SiteId,
-        mut call: Call,
+        call: &mut Call,
         window: &Window,
         row: usize,
     ) {
         let (totals, track) = (&mut self.sites.all[site as usize], &mut self.tracks[thread as usize]);
-        if call.outcome == Outcome::Unfinished && totals.function.is_some_and(Function::polls) {
+        if call.outcome == Outcome::Unfinished && totals.polls {
             call.outcome = Outcome::Empty;
         }
         let (start, end) = (self.job.time(process, call.start_ns), self.job.time(process, call.end_ns));
-        totals.count(&call, start..end, Some(self.focus).filter(|focus| focus.has(process)));
+        totals.count(call, start..end, Some(self.focus).filter(|focus| focus.has(process)));
         let start = start.max(track.end);
         track.end = end.max(start);
         let (mut worked_ns, mut polled_from) = (0, None);
-        if let Some(polls) = track.polling.take() {
+        if let Some(polls) = track.polling {
+            track.polling = None;
             worked_ns = track.worked_ns(&polls, start);
-            match worked_ns == 0 && totals.function.is_some_and(ends_polling) {
+            match worked_ns == 0 && ends_polling(totals) {
                 true => polled_from = Some(polls.start),
                 false => track.lines.steps.push(polls),
             }
@@ -271,7 +277,7 @@ impl<'a> Script<'a> {
                 span: polled_from.unwrap_or(start)..track.end,
                 joins,
             };
-            lowering.lower(kind, call.communicator.and(self.last_group.1), &call, window.parts(row));
+            lowering.lower(kind, call.communicator.and(self.last_group.1), call, window.parts(row));
             joins = lowering.joins;
         }
         let step = Step {
@@ -292,7 +298,7 @@ impl<'a> Script<'a> {
             ops: (track.lines.ops.len() - ops) as u32,
             joins,
         };
-        track.trail.add(&step, &track.lines.ops[ops..], &call, worked_ns);
+        track.trail.add(&step, &track.lines.ops[ops..], call, worked_ns);
         let step = Step { start: polled_from.unwrap_or(start), ..step };
         match call.outcome {
             Outcome::Empty => track.polling = Some(step),

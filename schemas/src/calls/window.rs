@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Int32Type;
+use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use std::fs::File;
@@ -48,7 +49,6 @@ pub struct Window {
     part_request: Int64Array,
     part_source: Int32Array,
     part_tag: Int32Array,
-    part_bytes: Int64Array,
     part_cancelled: BooleanArray,
 }
 
@@ -93,7 +93,6 @@ impl Window {
             part_request: column(part_rows, "request")?,
             part_source: column(part_rows, "source")?,
             part_tag: column(part_rows, "tag")?,
-            part_bytes: column(part_rows, "bytes")?,
             part_cancelled: column(part_rows, "cancelled")?,
         })
     }
@@ -121,7 +120,7 @@ impl Window {
         self.start_ns.values()[row].saturating_add(self.duration_ns.values()[row].max(0))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn call(&self, row: usize) -> Call {
         Call {
             function: self.function.keys().values()[row] as usize,
@@ -138,15 +137,19 @@ impl Window {
         }
     }
 
+    /// Without their bytes, which are not read.
     #[inline]
     pub fn parts(&self, row: usize) -> impl Iterator<Item = Part> {
-        (self.part_offsets[row] as usize..self.part_offsets[row + 1] as usize).map(|part| Part {
-            request: cell(&self.part_request, part),
-            source: cell(&self.part_source, part),
-            tag: cell(&self.part_tag, part),
-            bytes: cell(&self.part_bytes, part),
-            cancelled: self.part_cancelled.value(part),
-        })
+        (self.part_offsets[row] as usize..self.part_offsets[row + 1] as usize).map(
+            #[inline(always)]
+            |part| Part {
+                request: cell(&self.part_request, part),
+                source: cell(&self.part_source, part),
+                tag: cell(&self.part_tag, part),
+                bytes: None,
+                cancelled: self.part_cancelled.value(part),
+            },
+        )
     }
 }
 
@@ -158,10 +161,12 @@ pub fn read_windows(path: &Path) -> Result<impl Iterator<Item = Result<Window>> 
     )?;
     let options = ArrowReaderOptions::new().with_schema(with_dictionaries(plain.schema()));
     let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?;
-    let fields = metadata.schema().fields().iter().enumerate();
-    let wanted = fields
-        .filter(|(_, field)| !["host", "rank"].contains(&field.name().as_str()))
-        .map(|(index, _)| index);
-    let projection = ProjectionMask::roots(metadata.parquet_schema(), wanted);
+    let leaves = metadata.parquet_schema().columns().iter().map(|leaf| leaf.path().parts());
+    let is_unused = |path: &[String]| {
+        matches!(path, [only] if only == "host" || only == "rank")
+            || matches!(path, [_, .., last] if last == "bytes")
+    };
+    let projection =
+        ProjectionMask::leaves(metadata.parquet_schema(), leaves.positions(|path| !is_unused(path)));
     Ok(crate::files::row_groups(path, metadata, projection).map(|batch| Window::new(batch?)))
 }
