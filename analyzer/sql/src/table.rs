@@ -3,8 +3,8 @@
 use crate::library::Library;
 use crate::{clock, external, filters, is_derived};
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, StringViewArray};
-use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::datasource::listing::PartitionedFile;
@@ -56,7 +56,18 @@ impl ArchiveTable {
     fn table_schema(&self, has_clock: bool) -> TableSchema {
         let extra = [(RUN, DataType::Utf8View), (clock::COLUMN, DataType::BinaryView)]
             .map(|(name, kind)| Arc::new(Field::new(name, kind, false)));
-        TableSchema::builder(self.table.schema())
+        // Views are decoded, compared and grouped twice as fast as plain text.
+        let fields = self
+            .table
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| match field.data_type() {
+                DataType::Utf8 => Field::clone(field).with_data_type(DataType::Utf8View),
+                _ => Field::clone(field),
+            })
+            .collect_vec();
+        TableSchema::builder(Arc::new(Schema::new(fields)))
             .with_table_partition_cols(extra[..1 + usize::from(has_clock)].to_vec())
             .build()
     }
@@ -95,7 +106,7 @@ impl ArchiveTable {
                     archives[*index].hosts().iter().map(move |host| (place, host))
                 })
                 .collect_vec();
-            let names = Arc::new(StringArray::from_iter_values(hosts.iter().map(|(_, host)| &*host.host)))
+            let names = Arc::new(StringViewArray::from_iter_values(hosts.iter().map(|(_, host)| &*host.host)))
                 as ArrayRef;
             let batch = RecordBatch::try_from_iter([
                 (RUN, runs(&mut hosts.iter().map(|(place, _)| chosen[*place].0))),
