@@ -19,6 +19,8 @@ pub type ProcessId = u32;
 pub struct Launch {
     pub processes: Range<ProcessId>,
     by_rank: HashMap<i32, ProcessId>,
+    /// Whether its processes are exactly the ranks from 0 on.
+    is_whole: bool,
     pub size: i32,
 }
 
@@ -69,6 +71,7 @@ impl Job {
             launches.push(Launch {
                 processes: first..launch_of.len() as ProcessId,
                 by_rank: members.iter().zip(first..).filter_map(|(row, id)| Some((row.rank?, id))).collect(),
+                is_whole: members.iter().zip(0..).all(|(row, rank)| row.rank == Some(rank)),
                 size: members.iter().filter_map(|row| row.world_size).max().unwrap_or(0).min(MAX_WORLD),
             });
         }
@@ -150,7 +153,12 @@ impl Job {
     /// The process that has this world rank in the launch of `beside`.
     #[inline]
     pub fn peer(&self, beside: ProcessId, rank: i32) -> Option<ProcessId> {
-        self.launch(beside).by_rank.get(&rank).copied()
+        let launch = self.launch(beside);
+        match launch.is_whole {
+            true => Some(launch.processes.start.saturating_add(rank as ProcessId))
+                .filter(|&id| id < launch.processes.end),
+            false => launch.by_rank.get(&rank).copied(),
+        }
     }
 
     /// A time on a process's host as the analyzer counts it.

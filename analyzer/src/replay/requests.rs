@@ -65,7 +65,6 @@ pub struct Lowering<'a> {
     pub rank: i32,
     pub site: SiteId,
     pub span: Range<i64>,
-    pub joins: bool,
 }
 
 impl Requests {
@@ -194,7 +193,6 @@ impl Lowering<'_> {
         {
             return probed;
         }
-        self.joins |= matches!(intent, Intent::Join { .. });
         let place = (self.thread, self.earlier_openings + self.lines.openings.len() as u64);
         let id = self.tickets.issue(&mut self.requests.spare, Issued { intent, at: self.span.start, place });
         self.lines.openings.push(Opening { id, site, intent: Some(intent), bytes: bytes.into() });

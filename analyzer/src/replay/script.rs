@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use std::sync::mpsc::SyncSender;
 use tracecap_schemas::calls::{Call, Outcome, Window};
-use tracecap_wire::{Action, Form};
+use tracecap_wire::{Action, Form, Pattern};
 
 /// Polls that are no further apart than this, not counting time off the CPU, are one wait.
 const POLL_GAP_NS: i64 = 5_000;
@@ -260,7 +260,7 @@ impl<'a> Script<'a> {
             }
         }
 
-        let (openings, ops, mut joins) = (track.lines.openings.len(), track.lines.ops.len(), false);
+        let (openings, ops) = (track.lines.openings.len(), track.lines.ops.len());
         if let Some((kind, rank)) = totals.kind.zip(self.job[process].rank) {
             if call.communicator.is_some() && call.communicator != self.last_group.0 {
                 self.last_group = (call.communicator, call.communicator.and_then(|id| self.groups.id(id)));
@@ -275,10 +275,8 @@ impl<'a> Script<'a> {
                 rank,
                 site,
                 span: polled_from.unwrap_or(start)..track.end,
-                joins,
             };
             lowering.lower(kind, call.communicator.and(self.last_group.1), call, window.parts(row));
-            joins = lowering.joins;
         }
         let step = Step {
             start,
@@ -296,7 +294,18 @@ impl<'a> Script<'a> {
             tag: call.tag.into(),
             openings: (track.lines.openings.len() - openings) as u32,
             ops: (track.lines.ops.len() - ops) as u32,
-            joins,
+            has_leeway: matches!(
+                totals.kind,
+                Some((
+                    Action::Send
+                        | Action::SyncSend
+                        | Action::Recv
+                        | Action::SendRecv
+                        | Action::Complete(_)
+                        | Action::Collective(Pattern::All, _),
+                    _
+                ))
+            ),
         };
         track.trail.add(&step, &track.lines.ops[ops..], call, worked_ns);
         let step = Step { start: polled_from.unwrap_or(start), ..step };

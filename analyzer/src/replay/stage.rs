@@ -109,7 +109,7 @@ impl Queue {
             let ops: &[Op] = &self.lines.ops[self.ops..][..step.ops as usize];
             if !is_in {
                 let entry = Event::new(step.start, false, thread);
-                if entry > first && entry >= if step.joins { second } else { with_leeway } {
+                if entry > first && entry >= if step.has_leeway { with_leeway } else { second } {
                     return Some(entry);
                 }
                 matcher.enter(

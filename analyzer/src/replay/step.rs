@@ -133,8 +133,8 @@ pub struct Step {
     /// How many of the next openings and ops in its [`Lines`] are its own.
     pub openings: u32,
     pub ops: u32,
-    /// Whether it begins a collective.
-    pub joins: bool,
+    /// Whether it may be entered early by [`LEEWAY_NS`]. A collective that members can leave before the last has come may not.
+    pub has_leeway: bool,
 }
 
 /// Some of one thread's steps, in order.
