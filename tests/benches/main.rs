@@ -5,27 +5,33 @@ mod support;
 
 #[path = "../support/generated.rs"]
 mod generated;
+#[path = "../support/real_programs.rs"]
+mod real_programs;
 #[path = "../support/scoreboard.rs"]
 mod scoreboard;
 #[path = "../support/terminal.rs"]
 mod terminal;
 
 mod accuracy;
+mod browse;
 mod capture;
 mod scale;
 mod spread;
 mod transport;
+mod workloads;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("calls", capture::calls),
+    ("cpu", capture::cpu),
     ("size", capture::size),
     ("slowdown", capture::slowdown),
     ("reading", capture::reading),
     ("verbs", transport::verbs),
     ("scale", scale::scale),
-    ("commands", scale::commands),
+    ("workloads", workloads::workloads),
     ("site", scale::site),
     ("accuracy", accuracy::accuracy),
+    ("memory", capture::memory),
 ];
 
 fn main() {

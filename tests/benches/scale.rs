@@ -1,27 +1,9 @@
-//! Every command on large archives and on many, and the TUI's keys.
+//! Large archives, and many.
 
+use crate::browse::browse;
 use crate::generated::{CALLS_A_STEP, Plan};
-use crate::spread::{Spread, seconds};
+use crate::spread::{Spread, measure, seconds};
 use crate::support::*;
-use crate::terminal::Terminal;
-use std::process::Command;
-use std::time::{Duration, Instant};
-
-/// Seconds, and peak memory in megabytes.
-pub fn measure(command: &mut Command) -> (f64, f64) {
-    let mut timed = Command::new("/usr/bin/time");
-    timed
-        .args(["-f", "%M", "-o", "/dev/stderr"])
-        .arg(command.get_program())
-        .args(command.get_args())
-        .current_dir(command.get_current_dir().unwrap());
-    timed
-        .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
-        .stdout(std::process::Stdio::null());
-    let start = Instant::now();
-    let said = text(&succeed(&mut timed).stderr);
-    (start.elapsed().as_secs_f64(), said.lines().last().unwrap().parse::<f64>().unwrap() / 1e3)
-}
 
 fn generate(lab: &Lab, ranks: usize, hosts: usize, calls: usize) -> Plan {
     let plan =
@@ -38,8 +20,9 @@ pub fn scale() {
     );
     for (ranks, hosts, millions) in [(16, 1, 10), (16, 1, 100), (16, 2, 10), (16_384, 256, 30)] {
         generate(&lab, ranks, hosts, millions * 1_000_000);
-        let [(first, memory), (second, _)] =
-            [(); 2].map(|()| measure(&mut lab.command("tracecap report run")));
+        let [(first, memory), (second, _)] = [(); 2]
+            .map(|()| measure(&mut lab.command("tracecap report run")))
+            .map(|cost| (cost.seconds, cost.megabytes));
         println!(
             "| {ranks}, {hosts} | {millions} | {first:.2} | {:.0} | {memory:.0} | {second:.3} |",
             first * 1e3 / millions as f64
@@ -78,75 +61,6 @@ fn queries(lab: &Lab) {
             ours.median() / theirs.median()
         );
     }
-}
-
-/// The time until the screen passes a test, with tmux's own delay in it.
-fn until(tui: &Terminal, is_there: impl Fn(&str) -> bool) -> f64 {
-    let start = Instant::now();
-    while !is_there(&tui.screen()) && start.elapsed() < Duration::from_secs(600) {
-        std::thread::sleep(Duration::from_millis(if start.elapsed().as_secs() > 1 { 200 } else { 1 }));
-    }
-    start.elapsed().as_secs_f64()
-}
-
-fn browse(lab: &Lab) {
-    let is_home = |screen: &str| screen.contains("preempted") && !screen.contains("working...");
-    let open = || Terminal::open(lab, "sh -c 'echo $$ >pid; exec tracecap tui run'");
-    let peak = || {
-        crate::spread::figure(
-            &std::fs::read(format!("/proc/{}/status", text(&std::fs::read(lab.path("pid")).unwrap()).trim()))
-                .unwrap(),
-            "VmHWM:",
-        ) / 1e3
-    };
-    let first = open();
-    let (making, making_memory) = (until(&first, is_home), peak());
-    drop(first);
-    let tui = open();
-    let (opening, mut answers, mut settled) = (until(&tui, is_home), Vec::new(), 0.0);
-    for key in "2 + + + 3 4 5 2 + + Down Right + + + + L 3 2 a 1 Enter f b - - - - - z 6 0 ?".split(' ') {
-        let before = tui.screen();
-        tui.press(key);
-        let start = Instant::now();
-        answers.push(1e3 * until(&tui, |screen| screen != before || start.elapsed().as_secs() > 2));
-        settled = until(&tui, |screen| !screen.contains("working...")).max(settled);
-    }
-    let cache = crate::spread::figure(
-        &[b"=", &succeed(&mut lab.command("du -sm run/cache")).stdout[..]].concat(),
-        "=",
-    );
-    eprintln!(
-        "  tui: analysed in {making:.1} s, {making_memory:.0} MB, cache {cache} MB; then first screen {opening:.2} s, keys {:.0} ms, all drawn within {settled:.2} s, {:.0} MB",
-        Spread::of(answers),
-        peak()
-    );
-}
-
-/// Each command and format, on a small archive and on a larger one.
-pub fn commands() {
-    let lab = Lab::as_caller();
-    println!("| Command | 30,000 calls, s | 3 million, s |\n|---|---|---|");
-    let lines = [
-        "report run",
-        "report run --format html",
-        "status run",
-        "compare run run",
-        "export run -o out",
-        "pack run -o out",
-        "pack run --redact -o out",
-        "sql run -c SELECT(count(*))FROM\tstalls",
-    ];
-    let times = [30_000, 3_000_000].map(|calls| {
-        generate(&lab, 16, 1, calls);
-        lines.map(|line| {
-            succeed(&mut lab.command("rm -rf out run/cache"));
-            measure(lab.program("tracecap").args(line.split(' '))).0
-        })
-    });
-    lines
-        .iter()
-        .enumerate()
-        .for_each(|(index, line)| println!("| `{line}` | {:.3} | {:.2} |", times[0][index], times[1][index]));
 }
 
 pub fn site() {

@@ -1,5 +1,7 @@
 //! Repeated measurements.
 
+use std::process::Command;
+
 /// Sorted.
 pub struct Spread(Vec<f64>);
 
@@ -39,4 +41,36 @@ pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let start = std::time::Instant::now();
     work();
     start.elapsed().as_secs_f64()
+}
+
+pub struct Cost {
+    pub seconds: f64,
+    /// That of the command and of all that it has waited for.
+    pub cpu_seconds: f64,
+    pub megabytes: f64,
+    pub output: Vec<u8>,
+}
+
+pub fn measure(command: &mut Command) -> Cost {
+    let mut timed = Command::new("/usr/bin/time");
+    timed
+        .args(["-f", "user=%U system=%S kilobytes=%M"])
+        .arg(command.get_program())
+        .args(command.get_args())
+        .current_dir(command.get_current_dir().unwrap())
+        .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let start = std::time::Instant::now();
+    let said = crate::support::succeed(&mut timed);
+    let [user, system, kilobytes] = ["user=", "system=", "kilobytes="].map(|name| figure(&said.stderr, name));
+    Cost {
+        seconds: start.elapsed().as_secs_f64(),
+        cpu_seconds: user + system,
+        megabytes: kilobytes / 1e3,
+        output: said.stdout,
+    }
+}
+
+/// Of a process that is running.
+pub fn peak_megabytes(pid: &str) -> f64 {
+    figure(&std::fs::read(format!("/proc/{pid}/status")).unwrap(), "VmHWM:") / 1e3
 }

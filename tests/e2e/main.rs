@@ -5,6 +5,8 @@ mod support;
 
 #[path = "../support/generated.rs"]
 mod generated;
+#[path = "../support/real_programs.rs"]
+mod real_programs;
 #[path = "../support/scoreboard.rs"]
 mod scoreboard;
 #[path = "../support/terminal.rs"]

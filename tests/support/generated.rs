@@ -154,7 +154,7 @@ impl Plan {
     fn write_calls(&self, folder: &Path) -> (i64, Vec<OffCpu>) {
         let (per_host, mut now, mut spells) = (self.ranks / self.hosts, self.start_ns, Vec::new());
         let steps = (0..self.steps).collect::<Vec<_>>();
-        for steps in steps.chunks(((1 << 15) / CALLS_A_STEP / per_host).max(1)) {
+        for steps in steps.chunks((1usize << 15).div_ceil(CALLS_A_STEP * per_host)) {
             let mut blocks: Vec<_> = (0..self.ranks).map(|rank| self.shapes(rank)).collect();
             for &step in steps {
                 let jitter = |rank: usize| {

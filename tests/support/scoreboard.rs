@@ -1,5 +1,6 @@
 //! Plants random faults in unchanged applications, and scores what the report makes of them.
 
+use crate::real_programs;
 use crate::support::*;
 use itertools::Itertools;
 use rand::prelude::*;
@@ -44,41 +45,6 @@ impl Trial {
     }
 }
 
-/// Each application's name, MPI and command, with its input made.
-fn applications(lab: &Lab) -> Vec<(&'static str, Mpi, String)> {
-    let read = |name: &str| fs::read_to_string(in_repository("tests/programs").join(name)).unwrap();
-    fs::write(
-        lab.path("melt.lammps"),
-        read("melt.lammps").replace("0 4 0 4 0 4", "0 12 0 12 0 12").replace("run 5000", "run 1200"),
-    )
-    .unwrap();
-    fs::write(lab.path("silicon.in"), read("silicon.in").replace("6 6 6", "10 10 10")).unwrap();
-    let water = "#include \"oplsaa.ff/forcefield.itp\"\n#include \"oplsaa.ff/spce.itp\"\n[ system ]\nwater\n[ molecules ]\n";
-    fs::write(lab.path("topol.top"), water).unwrap();
-    fs::write(lab.path("grompp.mdp"), "nsteps = 1000\ndt = 0.001\n").unwrap();
-    succeed(&mut lab.command("gmx solvate -box 3.7 -p -o conf.gro"));
-    succeed(&mut lab.command("gmx grompp -maxwarn 5"));
-    let hpcc = fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
-    fs::write(
-        lab.path("hpccinf.txt"),
-        hpcc.replace("2            Ps", "1            Ps").replace("1000         Ns", "1600         Ns"),
-    )
-    .unwrap();
-    lab.take_in("tests/programs/water.nw");
-    vec![
-        (
-            "stencil on MPICH",
-            Mpi::Mpich,
-            lab.build_with("mpicc.mpich -DSTEPS=14000", "tests/programs/stencil.c"),
-        ),
-        ("LAMMPS", Mpi::OpenMpi, "lmp -log none -in melt.lammps".into()),
-        ("Quantum ESPRESSO", Mpi::OpenMpi, "pw.x -in silicon.in".into()),
-        ("GROMACS", Mpi::OpenMpi, "gmx_mpi mdrun -nobackup -dlb no -pin off -ntomp 1".into()),
-        ("HPCC", Mpi::OpenMpi, "hpcc".into()),
-        ("NWChem on MPICH", Mpi::Mpich, "nwchem.mpich water.nw".into()),
-    ]
-}
-
 /// For each of the first `apps` applications: `healthy` runs, `single` runs with one fault, and `double` with two.
 pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize) -> Vec<Trial> {
     let (lab, random, mut trials) = (Lab::new(), &mut StdRng::seed_from_u64(seed), Vec::new());
@@ -88,7 +54,7 @@ pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize)
     fs::create_dir(&kept).unwrap();
     let plant = lab.build_with("cc -shared -fPIC", "tests/programs/plant.c");
     lab.build_with("cc", "tests/programs/without_perf.c");
-    for (application, mpi, command) in applications(&lab).into_iter().take(apps) {
+    for (application, mpi, command) in real_programs::prepare(&lab).into_iter().take(apps) {
         let mut trial = |faults: usize| {
             let victim = random.random_range(0..2);
             // Beside a second fault, sharing a CPU would change what that one is.

@@ -1,0 +1,39 @@
+//! Real applications, with inputs that take a few seconds on two ranks.
+
+use crate::support::*;
+use std::fs;
+
+/// Each application's name, MPI and command, with its input made.
+pub fn prepare(lab: &Lab) -> Vec<(&'static str, Mpi, String)> {
+    let read = |name: &str| fs::read_to_string(in_repository("tests/programs").join(name)).unwrap();
+    fs::write(
+        lab.path("melt.lammps"),
+        read("melt.lammps").replace("0 4 0 4 0 4", "0 12 0 12 0 12").replace("run 5000", "run 1200"),
+    )
+    .unwrap();
+    fs::write(lab.path("silicon.in"), read("silicon.in").replace("6 6 6", "10 10 10")).unwrap();
+    let water = "#include \"oplsaa.ff/forcefield.itp\"\n#include \"oplsaa.ff/spce.itp\"\n[ system ]\nwater\n[ molecules ]\n";
+    fs::write(lab.path("topol.top"), water).unwrap();
+    fs::write(lab.path("grompp.mdp"), "nsteps = 1000\ndt = 0.001\n").unwrap();
+    succeed(&mut lab.command("gmx solvate -box 3.7 -p -o conf.gro"));
+    succeed(&mut lab.command("gmx grompp -maxwarn 5"));
+    let hpcc = fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
+    fs::write(
+        lab.path("hpccinf.txt"),
+        hpcc.replace("2            Ps", "1            Ps").replace("1000         Ns", "1600         Ns"),
+    )
+    .unwrap();
+    lab.take_in("tests/programs/water.nw");
+    vec![
+        (
+            "stencil on MPICH",
+            Mpi::Mpich,
+            lab.build_with("mpicc.mpich -DSTEPS=14000", "tests/programs/stencil.c"),
+        ),
+        ("LAMMPS", Mpi::OpenMpi, "lmp -log none -in melt.lammps".into()),
+        ("Quantum ESPRESSO", Mpi::OpenMpi, "pw.x -in silicon.in".into()),
+        ("GROMACS", Mpi::OpenMpi, "gmx_mpi mdrun -nobackup -dlb no -pin off -ntomp 1".into()),
+        ("HPCC", Mpi::OpenMpi, "hpcc".into()),
+        ("NWChem on MPICH", Mpi::Mpich, "nwchem.mpich water.nw".into()),
+    ]
+}
