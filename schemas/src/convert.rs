@@ -1,8 +1,8 @@
 //! Turns one agent's journals into Parquet. Each step may be repeated, so a kill at any point loses nothing.
 
 use crate::archive::layout;
-use crate::calls::{self, MPI_CALLS, Moment};
-use crate::files::{RowWriter, Writer, write_rows};
+use crate::calls::{self, CallsWriter, MPI_CALLS, Moment};
+use crate::files::{RowWriter, write_rows};
 use crate::tables::{Code, Host, JOURNALED, Sample};
 use crate::{Row, Table, Text, journal};
 use anyhow::{Context, Result};
@@ -102,19 +102,11 @@ pub fn calls_segment(
     names: &Names,
 ) -> Result<bool> {
     let mut reader = journal::Reader::open(&layout::calls_journal(from, &host.part, segment))?;
-    let (path, name) = (layout::calls_file(to, &host.part, segment), host.host.clone());
-    let (mut writer, mut blocks, mut rows, mut in_flight) = (None, Vec::new(), 0, Vec::new());
-    let mut write = |blocks: &mut Vec<calls::Block>| {
-        let group = calls::encode::row_group(&name, blocks, |site| names.call_site(site))?;
-        blocks.clear();
-        match &mut writer {
-            _ if group.num_rows() == 0 => Ok(()),
-            Some(writer) => Writer::write_row_group(writer, &group),
-            none => none
-                .insert(Writer::create(path.clone(), MPI_CALLS, calls::encode::schema())?)
-                .write_row_group(&group),
-        }
-    };
+    let (mut writer, name) =
+        (CallsWriter::new(layout::calls_file(to, &host.part, segment))?, host.host.clone());
+    let (mut blocks, mut rows, mut in_flight) = (Vec::new(), 0, Vec::new());
+    let mut write =
+        |blocks: &mut Vec<_>| writer.write(&name, &mut std::mem::take(blocks), |site| names.call_site(site));
     for block in &mut reader {
         if block.table == Moment::BLOCK {
             for moment in block.rows::<Moment>()? {
@@ -136,7 +128,7 @@ pub fn calls_segment(
     }
     blocks.extend(in_flight.iter().filter(|_| is_last).map(|call| call.block(host.end_ns, 1)));
     write(&mut blocks)?;
-    writer.map(Writer::finish).transpose()?;
+    writer.finish()?;
     Ok(reader.damaged)
 }
 

@@ -3,13 +3,13 @@
 use crate::{Row, Table};
 use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -25,9 +25,11 @@ const BLANK: &str = "00000000";
 const TAIL_BYTES: u64 = 1024;
 /// The extension of a file that is still being written.
 pub const UNNAMED: &str = "unnamed";
+/// Queries skip row groups by these columns, and by moments.
+pub(crate) const FILTERED_BY: [&str; 3] = ["rank", "host", "process"];
 const ROW_GROUP_ROWS: usize = 1 << 16;
 
-struct Checksummed<W>(W, crc32fast::Hasher);
+pub(crate) struct Checksummed<W>(W, crc32fast::Hasher);
 
 impl<W: Write> Write for Checksummed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -76,8 +78,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// `schema` is the table's, though its text columns may be dictionaries.
-    pub fn create(path: PathBuf, table: &Table, schema: SchemaRef) -> Result<Self> {
+    pub fn create(path: PathBuf, table: &Table) -> Result<Self> {
         let mut properties = WriterProperties::builder()
             .set_created_by(format!("{CREATOR}{BLANK})"))
             .set_compression(Compression::ZSTD(Default::default()))
@@ -92,8 +93,7 @@ impl Writer {
                     .set_column_dictionary_enabled(name.into(), false)
                     .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
             }
-            // These are what queries skip row groups by.
-            if is_time || ["rank", "host", "process"].contains(&name) {
+            if is_time || FILTERED_BY.contains(&name) {
                 properties = properties.set_column_statistics_enabled(name.into(), EnabledStatistics::Chunk);
             }
         }
@@ -103,7 +103,7 @@ impl Writer {
         Ok(Self {
             parquet: ArrowWriter::try_new_with_options(
                 Checksummed(file, Default::default()),
-                schema,
+                table.schema(),
                 options,
             )?,
             path,
@@ -115,6 +115,22 @@ impl Writer {
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
 
+    pub(crate) fn by_columns(self) -> Result<ColumnWriter> {
+        Ok(ColumnWriter { parquet: self.parquet.into_serialized_writer()?.0, path: self.path })
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.by_columns()?.finish()
+    }
+}
+
+/// The same file, for columns that are already encoded.
+pub(crate) struct ColumnWriter {
+    pub parquet: SerializedFileWriter<Checksummed<NamedTempFile>>,
+    path: PathBuf,
+}
+
+impl ColumnWriter {
     pub fn finish(self) -> Result<()> {
         let finish = || -> Result<()> {
             let Checksummed(file, checksum) = self.parquet.into_inner()?;
@@ -150,7 +166,7 @@ impl<T: Row> RowWriter<T> {
         }
         let writer = match &mut self.writer {
             Some(writer) => writer,
-            none => none.insert(Writer::create(self.path.clone(), T::TABLE, T::TABLE.schema())?),
+            none => none.insert(Writer::create(self.path.clone(), T::TABLE)?),
         };
         writer.write_row_group(&T::to_batch(&std::mem::take(&mut self.rows)))
     }

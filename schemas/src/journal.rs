@@ -16,7 +16,7 @@ const HEADER_BYTES: usize = 12;
 pub fn append<T: Serialize>(journal: &mut Vec<u8>, table: &str, rows: &[T]) {
     let start = journal.len();
     journal.extend([0; HEADER_BYTES]);
-    postcard::to_io(&(table, rows), &mut *journal)
+    *journal = postcard::to_extend(&(table, rows), std::mem::take(journal))
         .expect("rows are plain data, and a vector takes any length");
     let payload = &journal[start + HEADER_BYTES..];
     let header = [MAGIC, (payload.len() as u32).to_le_bytes(), crc32fast::hash(payload).to_le_bytes()];

@@ -14,6 +14,7 @@ mod departed;
 mod fate;
 mod mapping;
 mod mounts;
+mod numbering;
 mod output;
 mod pace;
 mod process;

@@ -3,8 +3,8 @@
 use super::communicators::Lists;
 use super::context::Context;
 use super::mapping::Mapping;
+use super::numbering::Numbering;
 use super::scheduler::task::outer_id;
-use foldhash::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 use tracecap_schemas::calls::{self, Block, Caller, Lone, Outcome, Shape};
@@ -17,55 +17,6 @@ use tracecap_wire::{Action, Function};
 /// A call's words up to its times.
 const SHAPE_WORDS: usize = std::mem::offset_of!(Call, start) / 8;
 
-/// Numbers the distinct records of a block. Programs loop, so the successor of the last one is tried first.
-struct Numbering<const WORDS: usize> {
-    by_key: HashMap<[u64; WORDS], u32>,
-    /// Each key, and the number that followed it last.
-    keys: Vec<([u64; WORDS], u32)>,
-    last: usize,
-}
-
-impl<const WORDS: usize> Default for Numbering<WORDS> {
-    fn default() -> Self {
-        Self { by_key: HashMap::default(), keys: Vec::new(), last: 0 }
-    }
-}
-
-impl<const WORDS: usize> Numbering<WORDS> {
-    /// `add` is called for a new key, which gets the next number.
-    #[inline(always)]
-    fn number(&mut self, key: [u64; WORDS], add: impl FnOnce()) -> u32 {
-        let guess = self.keys.get(self.last).map_or(0, |last| last.1);
-        let same =
-            |known: &[u64; WORDS]| known.iter().zip(key).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0;
-        let number = if self.keys.get(guess as usize).is_some_and(|known| same(&known.0)) {
-            guess
-        } else {
-            self.look_up(key, add)
-        };
-        self.last = number as usize;
-        number
-    }
-
-    #[inline(never)]
-    fn look_up(&mut self, key: [u64; WORDS], add: impl FnOnce()) -> u32 {
-        let number = *self.by_key.entry(key).or_insert_with(|| {
-            add();
-            self.keys.push((key, 0));
-            self.keys.len() as u32 - 1
-        });
-        self.keys[self.last].1 = number;
-        number
-    }
-
-    /// Makes every key new again. Their numbers stay taken.
-    fn invalidate(&mut self) {
-        for (_, number) in self.by_key.drain() {
-            self.keys[number as usize].0 = [0; WORDS];
-        }
-    }
-}
-
 pub struct Stream {
     pub mapping: Arc<Mapping>,
     pub tid: i32,
@@ -73,10 +24,9 @@ pub struct Stream {
     pub has_moved: bool,
     position: u64,
     block: Block,
-    shapes: Numbering<SHAPE_WORDS>,
+    /// By those words, and the generation of the communicators that give their handles a meaning.
+    shapes: Numbering<{ SHAPE_WORDS + 1 }>,
     part_numbers: Numbering<{ Part::WORDS }>,
-    /// The communicators' generation that `shapes` holds for.
-    generation: u64,
     /// Records that wait for the call or definition that they belong to.
     parts: Vec<Part>,
     lists: Lists,
@@ -97,7 +47,6 @@ impl Stream {
             block: Block::default(),
             shapes: Numbering::default(),
             part_numbers: Numbering::default(),
-            generation: 0,
             parts: Vec::new(),
             lists: Lists::default(),
             numbers: Vec::new(),
@@ -169,16 +118,13 @@ impl Stream {
     #[inline(always)]
     fn add(&mut self, call: &Call, unfinished: bool, context: &mut Context) {
         let Some(function) = Function::from_id(call.function) else { return };
-        if self.generation != context.process.communicators.generation {
-            self.generation = context.process.communicators.generation;
-            self.shapes.invalidate();
-        }
         let (flags, count) = (call.flags_and_count & !Call::COUNT, call.flags_and_count & Call::COUNT);
         let head = Head { kind: Call::KIND, words: unfinished.into() };
-        let key = *Call { head, flags_and_count: flags, ..*call }
-            .words()
-            .first_chunk()
-            .expect("the times come last");
+        let key =
+            *Call { head, flags_and_count: flags, start: context.process.communicators.generation, ..*call }
+                .words()
+                .first_chunk()
+                .expect("the times come last");
         let block = &mut self.block;
         let shape = self.shapes.number(key, || block.add_shape(shape(function, call, unfinished, context)));
 
@@ -259,7 +205,8 @@ impl Stream {
 
     pub fn take_block(&mut self, process: i64, rank: Option<i32>) -> Option<Block> {
         (self.block.rows() > 0).then(|| {
-            (self.shapes, self.part_numbers) = Default::default();
+            self.shapes.clear();
+            self.part_numbers.clear();
             self.block.take(process, rank, self.tid)
         })
     }

@@ -223,7 +223,7 @@ pub(super) fn copy(archive: &Archive, folder: &Path) -> Result<Vec<PathBuf>> {
                 let batch = names.batch(batch?, table)?;
                 match &mut writer {
                     Some(writer) => writer,
-                    none => none.insert(Writer::create(path.clone(), table, batch.schema())?),
+                    none => none.insert(Writer::create(path.clone(), table)?),
                 }
                 .write_row_group(&batch)?;
             }

@@ -112,26 +112,18 @@ impl Block {
     }
 
     /// Adds a call that began after the one before ended. `count` is that of the polls, or else of `parts`.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, shape: u32, start_ns: i64, end_ns: i64, count: u32, parts: &[u32]) {
         let start_ns = start_ns.max(self.end_ns);
         let end_ns = end_ns.max(start_ns);
-        self.put(shape.into());
-        self.put((start_ns - self.end_ns) as u64);
-        self.put((end_ns - start_ns) as u64);
-        self.put(count.into());
-        parts.iter().for_each(|&part| self.put(part.into()));
+        let stream = &mut self.stream;
+        put(stream, shape.into());
+        put(stream, (start_ns - self.end_ns) as u64);
+        put(stream, (end_ns - start_ns) as u64);
+        put(stream, count.into());
+        parts.iter().for_each(|&part| put(stream, part.into()));
         self.end_ns = end_ns;
         self.rows += 1;
-    }
-
-    #[inline(always)]
-    fn put(&mut self, mut number: u64) {
-        while number >= 0x80 {
-            self.stream.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.stream.push(number as u8);
     }
 
     /// Visits each call with the numbers of its parts.
@@ -163,6 +155,15 @@ impl Block {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+pub(super) fn put(stream: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        stream.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    stream.push(number as u8);
 }
 
 #[inline(always)]

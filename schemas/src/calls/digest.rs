@@ -1,8 +1,7 @@
 //! What is kept of calls for which there is no room: the longest as they are, and the totals of the rest.
 
-use super::{Caller, Lone, MPI_CALLS, Outcome, Shape, encode, read_windows};
+use super::{Caller, CallsWriter, Lone, Outcome, Shape, read_windows};
 use crate::Text;
-use crate::files::Writer;
 use anyhow::Result;
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -120,10 +119,8 @@ impl Digest {
         rows.sort_by_key(|(row, ..)| row.start_ns);
         let mut blocks =
             rows.iter().map(|(row, ns, calls)| row.block(row.start_ns + ns, *calls as u32)).collect_vec();
-        let mut writer = Writer::create(path, MPI_CALLS, encode::schema())?;
-        writer.write_row_group(&encode::row_group(host, &mut blocks, |site| {
-            self.names[site as usize].clone()
-        })?)?;
+        let mut writer = CallsWriter::new(path)?;
+        writer.write(host, &mut blocks, |site| self.names[site as usize].clone())?;
         writer.finish()
     }
 }

@@ -1,79 +1,120 @@
-//! Turns journal blocks into one row group.
+//! Turns journal blocks into the row groups of one file.
 
-use super::{Block, MPI_CALLS, Outcome, Part, Shape, part_field, part_fields, with_dictionaries};
+use super::chunk::{Chunks, Places, levels};
+use super::{Block, MPI_CALLS, Outcome, Part, Shape};
 use crate::Text;
-use crate::cell::Value;
-use anyhow::Result;
-use arrow::array::*;
-use arrow::buffer::OffsetBuffer;
-use arrow::compute::take;
-use arrow::datatypes::{Int32Type, SchemaRef};
-use std::sync::Arc;
+use crate::files::{ColumnWriter, Writer};
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use std::path::PathBuf;
 
-pub fn schema() -> SchemaRef {
-    with_dictionaries(&MPI_CALLS.schema())
+/// A file without calls is never made.
+pub struct CallsWriter {
+    path: PathBuf,
+    file: Option<ColumnWriter>,
+    compressor: zstd::bulk::Compressor<'static>,
 }
 
-/// The blocks' calls, sorted by rank, thread and start. `site_name` names a row of `code`.
-pub fn row_group(host: &str, blocks: &mut [Block], site_name: impl Fn(i64) -> Text) -> Result<RecordBatch> {
-    blocks.sort_by_key(|block| (block.rank, block.process, block.tid));
-    let (mut shapes, mut parts) = (Vec::<(&Block, &Shape)>::new(), Vec::<&Part>::new());
-    let (mut shape_of, mut part_of, mut offsets) = (Vec::new(), Vec::new(), vec![0]);
-    let (mut starts, mut durations, mut calls) = (Vec::new(), Vec::new(), Vec::new());
-    for block in &*blocks {
-        block.decode(|entry, own_parts| {
-            shape_of.push((shapes.len() + entry.shape) as i32);
-            part_of.extend(own_parts.iter().map(|part| (parts.len() + part) as i32));
-            offsets.push(part_of.len() as i32);
-            starts.push(entry.start_ns);
-            durations.push(entry.duration_ns);
-            calls.push(entry.calls);
-        })?;
-        shapes.extend(block.shapes.iter().map(|shape| (block, shape)));
-        parts.extend(&block.parts);
+impl CallsWriter {
+    pub fn new(path: PathBuf) -> Result<Self> {
+        Ok(Self { path, file: None, compressor: zstd::bulk::Compressor::new(1)? })
     }
-    let (shape_of, part_of) = (Int32Array::from(shape_of), Int32Array::from(part_of));
 
-    // Each column is built once for the distinct shapes, and then spread over the rows.
-    macro_rules! spread {
-        ($distinct:ident by $index:ident, |$item:pat_param| $value:expr) => {
-            take(&Value::build($distinct.iter().map(|$item| $value)), &$index, None)?
+    /// Writes the blocks' calls as one row group, sorted by rank, thread and start. `site_name` names a row of `code`.
+    pub fn write(&mut self, host: &str, blocks: &mut [Block], site_name: impl Fn(i64) -> Text) -> Result<()> {
+        blocks.sort_by_key(|block| (block.rank, block.process, block.tid));
+        let rows = Rows::decode(blocks)?;
+        if rows.starts.is_empty() {
+            return Ok(());
+        }
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(Writer::create(self.path.clone(), MPI_CALLS)?.by_columns()?),
         };
+        let columns = file.parquet.schema_descr().columns().to_vec().into_iter();
+        let chunks =
+            Chunks { group: file.parquet.next_row_group()?, columns, compressor: &mut self.compressor };
+        rows.write(chunks, host, site_name).with_context(|| format!("cannot write {}", self.path.display()))
     }
-    let texts = |text: &dyn Fn(&Shape) -> Option<Text>| -> Result<ArrayRef> {
-        let texts: Vec<_> = shapes.iter().map(|(_, shape)| text(shape)).collect();
-        let distinct: DictionaryArray<Int32Type> = texts.iter().map(Option::as_deref).collect();
-        Ok(take(&distinct, &shape_of, None)?)
-    };
-    let host = Text::from(host);
-    let outcome = |shape: &Shape| {
-        Outcome::NAMED.iter().find(|named| named.0 == shape.outcome).map(|named| named.1.into())
-    };
-    let part_columns = vec![
-        spread!(parts by part_of, |part| part.request.as_ref()),
-        spread!(parts by part_of, |part| part.source.as_ref()),
-        spread!(parts by part_of, |part| part.tag.as_ref()),
-        spread!(parts by part_of, |part| part.bytes.as_ref()),
-        spread!(parts by part_of, |part| Some(&part.cancelled)),
-    ];
-    let part_rows = Arc::new(StructArray::try_new(part_fields(), part_columns, None)?);
-    let columns = vec![
-        texts(&|_| Some(host.clone()))?,
-        spread!(shapes by shape_of, |(block, _)| Some(&block.process)),
-        spread!(shapes by shape_of, |(block, _)| block.rank.as_ref()),
-        spread!(shapes by shape_of, |(block, _)| Some(&block.tid)),
-        texts(&|shape| Some(shape.function.clone()))?,
-        Arc::new(Int64Array::from(starts)),
-        Arc::new(Int64Array::from(durations)),
-        spread!(shapes by shape_of, |(_, shape)| shape.peer.as_ref()),
-        spread!(shapes by shape_of, |(_, shape)| shape.tag.as_ref()),
-        spread!(shapes by shape_of, |(_, shape)| shape.bytes.as_ref()),
-        spread!(shapes by shape_of, |(_, shape)| shape.communicator.as_ref()),
-        texts(&|shape| Some(site_name(shape.site)))?,
-        Arc::new(Int32Array::from(calls)),
-        texts(&outcome)?,
-        spread!(shapes by shape_of, |(_, shape)| shape.request.as_ref()),
-        Arc::new(ListArray::try_new(part_field(), OffsetBuffer::new(offsets.into()), part_rows, None)?),
-    ];
-    Ok(RecordBatch::try_new(schema(), columns)?)
+
+    pub fn finish(self) -> Result<()> {
+        self.file.map_or(Ok(()), ColumnWriter::finish)
+    }
+}
+
+#[derive(Default)]
+struct Rows<'a> {
+    shapes: Vec<(&'a Block, &'a Shape)>,
+    /// The first stands for an empty list.
+    parts: Vec<Part>,
+    shape_of: Vec<u32>,
+    part_of: Vec<u32>,
+    /// For each of `part_of`, whether its row has had one before.
+    repeats: Vec<u32>,
+    starts: Vec<i64>,
+    durations: Vec<i64>,
+    calls: Vec<i32>,
+}
+
+impl<'a> Rows<'a> {
+    fn decode(blocks: &'a [Block]) -> Result<Self> {
+        let mut rows = Self { parts: vec![Part::default()], ..Self::default() };
+        for block in blocks {
+            block.decode(|entry, parts| {
+                rows.shape_of.push((rows.shapes.len() + entry.shape) as u32);
+                rows.starts.push(entry.start_ns);
+                rows.durations.push(entry.duration_ns);
+                rows.calls.push(entry.calls);
+                let mut parts = parts.iter().map(|part| (rows.parts.len() + part) as u32);
+                rows.part_of.push(parts.next().unwrap_or(0));
+                rows.part_of.extend(parts);
+                rows.repeats.push(0);
+                rows.repeats.resize(rows.part_of.len(), 1);
+            })?;
+            rows.shapes.extend(block.shapes.iter().map(|shape| (block, shape)));
+            rows.parts.extend(&block.parts);
+        }
+        Ok(rows)
+    }
+
+    fn write(
+        self,
+        mut chunks: Chunks<impl std::io::Write + Send>,
+        host: &str,
+        site_name: impl Fn(i64) -> Text,
+    ) -> Result<()> {
+        let rows = self.starts.len();
+        let by_shape = &Places { items: self.shape_of, repetitions: None, rows };
+        let by_row = &Places { items: (0..rows as u32).collect(), repetitions: None, rows };
+        let by_part = &Places { items: self.part_of, repetitions: Some(levels(&self.repeats, 1)), rows };
+        let blocks = || self.shapes.iter().map(|(block, _)| block);
+        let shapes = || self.shapes.iter().map(|(_, shape)| shape);
+        let mut sites = HashMap::default();
+        shapes().for_each(|shape| _ = sites.entry(shape.site).or_insert_with(|| site_name(shape.site)));
+        let outcome = |shape: &&Shape| {
+            Outcome::NAMED.iter().find(|named| named.0 == shape.outcome).map(|named| named.1)
+        };
+
+        chunks.dictionary(by_shape, shapes().map(|_| Some(host)))?;
+        chunks.dictionary(by_shape, blocks().map(|block| Some(block.process)))?;
+        chunks.dictionary(by_shape, blocks().map(|block| block.rank))?;
+        chunks.dictionary(by_shape, blocks().map(|block| Some(block.tid)))?;
+        chunks.dictionary(by_shape, shapes().map(|shape| Some(&*shape.function)))?;
+        chunks.moments(&self.starts)?;
+        chunks.dictionary(by_row, self.durations.into_iter().map(Some))?;
+        chunks.dictionary(by_shape, shapes().map(|shape| shape.peer))?;
+        chunks.dictionary(by_shape, shapes().map(|shape| shape.tag))?;
+        chunks.dictionary(by_shape, shapes().map(|shape| shape.bytes))?;
+        chunks.dictionary(by_shape, shapes().map(|shape| shape.communicator))?;
+        chunks.dictionary(by_shape, shapes().map(|shape| Some(&*sites[&shape.site])))?;
+        chunks.dictionary(by_row, self.calls.into_iter().map(Some))?;
+        chunks.dictionary(by_shape, shapes().map(outcome))?;
+        chunks.dictionary(by_shape, shapes().map(|shape| shape.request))?;
+        chunks.dictionary(by_part, self.parts.iter().map(|part| part.request))?;
+        chunks.dictionary(by_part, self.parts.iter().map(|part| part.source))?;
+        chunks.dictionary(by_part, self.parts.iter().map(|part| part.tag))?;
+        chunks.dictionary(by_part, self.parts.iter().map(|part| part.bytes))?;
+        chunks.flags(by_part, self.parts.iter().map(|part| part.cancelled))?;
+        Ok(chunks.group.close().map(drop)?)
+    }
 }

@@ -2,18 +2,20 @@
 //! back as [`Window`]s.
 
 mod block;
+mod chunk;
 mod digest;
-pub(crate) mod encode;
+mod encode;
 mod lone;
 mod window;
 
 pub use block::{Block, Outcome, Part, Shape};
 pub use digest::Digest;
+pub(crate) use encode::CallsWriter;
 pub use lone::{Caller, Lone, Moment};
 pub use window::{Call, Window, read_windows};
 
 use crate::{Column, Table, Text};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use std::sync::Arc;
 
 /// `MPI_ANY_SOURCE` and `MPI_ANY_TAG`.
@@ -78,15 +80,4 @@ fn part_fields() -> Fields {
 
 fn part_field() -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(part_fields()), false))
-}
-
-/// `schema`, with each text as an index into a short list.
-fn with_dictionaries(schema: &Schema) -> SchemaRef {
-    let field = |field: &FieldRef| match field.data_type() {
-        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
-            Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8, field.is_nullable())
-        }
-        _ => Field::clone(field),
-    };
-    Arc::new(Schema::new(schema.fields().iter().map(field).collect::<Fields>()))
 }

@@ -1,15 +1,16 @@
 //! Reads `mpi_calls` a row group at a time.
 
-use super::{Outcome, Part, with_dictionaries};
+use super::{Outcome, Part};
 use anyhow::{Context, Result};
 use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::Int32Type;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Int32Type, Schema, SchemaRef};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
 /// One row. `function` and `call_site` index [`Window::functions`] and [`Window::call_sites`].
 #[derive(Clone, Copy, Debug)]
@@ -169,4 +170,15 @@ pub fn read_windows(path: &Path) -> Result<impl Iterator<Item = Result<Window>> 
     let projection =
         ProjectionMask::leaves(metadata.parquet_schema(), leaves.positions(|path| !is_unused(path)));
     Ok(crate::files::row_groups(path, metadata, projection).map(|batch| Window::new(batch?)))
+}
+
+/// `schema`, with each text as an index into a short list.
+fn with_dictionaries(schema: &Schema) -> SchemaRef {
+    let field = |field: &FieldRef| match field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
+            Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8, field.is_nullable())
+        }
+        _ => Field::clone(field),
+    };
+    Arc::new(Schema::new(schema.fields().iter().map(field).collect::<Fields>()))
 }

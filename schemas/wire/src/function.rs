@@ -125,6 +125,7 @@ impl Function {
         (0..(ROWS.len() * IDS_PER_ROW) as u16).filter_map(Self::from_id)
     }
 
+    #[inline]
     pub fn from_id(id: u16) -> Option<Self> {
         let (function, row) = (Self(id), ROWS.get(id as usize / IDS_PER_ROW)?);
         let has_form = match function.form() {
@@ -135,24 +136,29 @@ impl Function {
         (has_form && (row.large || !function.is_large())).then_some(function)
     }
 
+    #[inline]
     const fn row(self) -> &'static Row {
         &ROWS[self.0 as usize / IDS_PER_ROW]
     }
 
+    #[inline]
     pub const fn action(self) -> Action {
         self.row().action
     }
 
+    #[inline]
     pub const fn form(self) -> Form {
         FORMS[self.0 as usize % IDS_PER_ROW / 2]
     }
 
     /// Whether its counts are 64 bits wide.
+    #[inline]
     pub const fn is_large(self) -> bool {
         self.0 % 2 == 1
     }
 
     /// Whether the two differ at most in the width of their counts.
+    #[inline]
     pub const fn is_like(self, other: Self) -> bool {
         self.0 | 1 == other.0 | 1
     }

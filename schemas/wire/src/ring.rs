@@ -127,7 +127,8 @@ impl Ring {
             let to = self.at(head);
             to.write(first);
             for (i, word) in words.iter().enumerate().skip(1) {
-                to.add(i).write(*word);
+                // Word by word: a wider load of fields that were just stored would wait for all the MPI library's stores.
+                to.add(i).write_volatile(*word);
             }
         }
         let head = head + words.len() as u64;
