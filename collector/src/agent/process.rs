@@ -12,6 +12,8 @@ use super::snapshot::Snapshot;
 use super::stream::Stream;
 use super::transport::Transport;
 use super::{setup, shortages};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::atomic::Ordering::*;
 use tracecap_schemas::calls::{self, Lone};
 use tracecap_schemas::tables::{self, Counter, Process};
@@ -114,14 +116,14 @@ impl Traced {
         if self.streams.iter().any(|stream| stream.mapping.header().lost_definition.load(Acquire) != 0) {
             context.process.communicators.distrust();
         }
-        let mut next: Vec<_> =
-            self.streams.iter_mut().map(|stream| stream.drain(0, context).unwrap_or(u64::MAX)).collect();
-        while let Some(first) =
-            (0..next.len()).min_by_key(|&index| next[index]).filter(|&index| next[index] <= cutoff)
-        {
-            next[first] = cutoff;
-            let limit = next.iter().copied().min().unwrap_or(cutoff);
-            next[first] = self.streams[first].drain(limit, context).unwrap_or(u64::MAX);
+        let mut next = BinaryHeap::new();
+        for (index, stream) in self.streams.iter_mut().enumerate() {
+            stream.look();
+            next.extend(stream.drain(0, context).map(|time| Reverse((time, index))));
+        }
+        while let Some(Reverse((_, first))) = next.pop().filter(|first| first.0.0 <= cutoff) {
+            let limit = next.peek().map_or(cutoff, |second| second.0.0.min(cutoff));
+            next.extend(self.streams[first].drain(limit, context).map(|time| Reverse((time, first))));
         }
     }
 

@@ -23,6 +23,7 @@ pub struct Stream {
     /// Whether a call has finished since this was last cleared. A poll that finds nothing does not count.
     pub has_moved: bool,
     position: u64,
+    head: u64,
     block: Block,
     /// By those words, and the generation of the communicators that give their handles a meaning.
     shapes: Numbering<{ SHAPE_WORDS + 1 }>,
@@ -44,6 +45,7 @@ impl Stream {
             has_moved: true,
             mapping: Arc::new(mapping),
             position: 0,
+            head: 0,
             block: Block::default(),
             shapes: Numbering::default(),
             part_numbers: Numbering::default(),
@@ -57,20 +59,29 @@ impl Stream {
         self.block.rows()
     }
 
-    /// Decodes the records up to the first that ended after `limit`, and returns that one's time.
+    /// Learns how far the thread has written. Each look costs that thread a cache miss.
+    pub fn look(&mut self) {
+        self.head = self.mapping.header().head.0.load(Acquire);
+    }
+
+    /// Decodes the records seen so far up to the first that ended after `limit`, and returns that one's time.
     pub fn drain(&mut self, limit: u64, context: &mut Context) -> Option<u64> {
         let ring = self.mapping.ring();
-        let head = ring.header().head.0.load(Acquire);
         // Only a job that scribbles over the ring gets here.
-        if head.wrapping_sub(self.position) > ring.capacity() {
+        if self.head.wrapping_sub(self.position) > ring.capacity() {
             return None;
         }
         let mut later = None;
-        while self.position < head && later.is_none() {
+        while self.position < self.head {
             ring.prefetch(self.position);
             let words = ring.read(self.position);
-            later = self.decode(words, limit, context).err();
-            self.position += if later.is_none() { words.len() as u64 } else { 0 };
+            let length = words.len() as u64;
+            if let Err(time) = self.decode(words, limit, context) {
+                later = Some(time);
+                break;
+            }
+            ring.discard(self.position);
+            self.position += length;
         }
         ring.header().tail.0.store(self.position, Release);
         later

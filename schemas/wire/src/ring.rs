@@ -151,6 +151,14 @@ impl Ring {
         }
     }
 
+    /// Overwrites the start of a record that has been read. A cache line that both CPUs hold costs the writer 100 ns
+    /// where they share no cache, and one that only the reader holds costs it nothing.
+    #[inline(always)]
+    pub fn discard(&self, position: u64) {
+        // SAFETY: the writer leaves this word until the tail passes.
+        unsafe { self.at(position).write_volatile(0) };
+    }
+
     /// The record at `position`, which is below the published head.
     #[inline]
     pub fn read(&self, position: u64) -> &[u64] {
