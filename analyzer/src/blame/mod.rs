@@ -1,11 +1,13 @@
 //! Blame and what-if: whose fault each wait is, and what the job would gain without each cause.
 //!
-//! Each thread carries a [`Position`] on its [`path`]. Between calls and inside them, its [`activity`] says
-//! which cause the time goes to. A step's [`Needs`] say whom it waited for, and [`waits`] charges that to
-//! [`origins`]. The [`Verdict`] is what is left at the end.
+//! Each thread carries a [`Position`] on its [`path`]. In the [`gap`] between calls and the [`transfer`] inside one, its
+//! [`activity`] says which cause the time goes to. A step's [`Needs`] say whom it waited for; [`waits`] charges that to
+//! [`origins`], and the late one is brought [`level`]. The [`Verdict`] is what is left at the end.
 
 mod activity;
 mod drawing;
+mod gap;
+mod level;
 mod needs;
 pub mod origins;
 mod path;
@@ -26,14 +28,12 @@ pub use prices::Price;
 pub use thread::Times;
 pub use verdict::Verdict;
 
-use crate::causes::{
-    CAUSES, GPU_WAIT, GROWING_WITH_WORK, LEVELLED, MIGRATION, OWN_WORK, SLOW_HOST, slowness,
-};
-use crate::derived::{Sink, Sinks};
+use crate::causes::{CAUSES, LEVELLED, slowness};
+use crate::derived::Sinks;
 use crate::job::{Job, ProcessId};
 use crate::replay::{Phase, Step, ThreadId};
 use crate::scope::Focus;
-use crate::sites::{SiteId, Sites};
+use crate::sites::Sites;
 use activity::Activities;
 use foldhash::HashMap;
 use origins::Origins;
@@ -45,17 +45,12 @@ pub use tally::Shifted;
 use tally::Tally;
 use thread::{InCalls, Thread};
 use tracecap_schemas::Archive;
-use tracecap_schemas::tables::Stall;
 use transfer::Leaving;
-use waits::Wait;
 
 /// A shorter wait is a part of moving the data.
 pub const MIN_WAIT_NS: i64 = 1_000;
 /// A collective may hold a member for this long with nobody late.
 const LIBRARY_NS: i64 = 20_000;
-
-/// A stay outside MPI that is shorter than this holds up no transfer for long.
-const LONG_GAP_NS: i64 = 100_000;
 
 pub struct Blame<'a> {
     job: &'a Job,
@@ -152,95 +147,10 @@ impl<'a> Blame<'a> {
         self.work_until(id, step.start, Some(step.site));
     }
 
-    /// Moves a thread through the gap before its next call.
-    #[inline]
-    fn work_until(&mut self, id: ThreadId, end: i64, next_site: Option<SiteId>) {
-        let thread = &self.threads[id as usize];
-        let gap = thread.position.at.min(end)..end;
-        let is_plain = thread.activity.is_calm_until(end)
-            && thread.warmth.has_passed(&thread.activity.migrations)
-            && thread.drag == 0.0;
-        let (held, held_in_focus) =
-            if is_plain { (0, 0.0) } else { self.hold_in_gap(id, gap.clone(), next_site) };
-        let thread = &mut self.threads[id as usize];
-        thread.position.spent.add(OWN_WORK, (end - gap.start - held) as f64);
-        thread.position.at = end;
-        thread.times.compute += (self.focus.overlap(gap.start, end) - held_in_focus).max(0.0);
-        thread.times.held += held_in_focus;
-        if end - gap.start >= LONG_GAP_NS {
-            thread.last_long_gap = gap;
-        }
-    }
-
-    /// Puts on a thread's path what held it between two calls. Returns that time, and its part in the focus.
-    fn hold_in_gap(&mut self, id: ThreadId, gap: Range<i64>, next_site: Option<SiteId>) -> (i64, f64) {
-        let (thread, end) = (&mut self.threads[id as usize], gap.end);
-        let (mut held, mut ran, mut held_in_focus) = (0, end - gap.start, 0.0);
-        for spell in thread.activity.next_spells(gap).filter(|spell| !spell.only_in_calls) {
-            ran -= spell.to - spell.from;
-            if let Some(origin) = spell.origin {
-                held += spell.to - spell.from;
-                // A wait for a GPU is the rank's work, done elsewhere.
-                if self.origins[origin].cause != GPU_WAIT {
-                    held_in_focus += self.focus.overlap(spell.from, spell.to);
-                }
-                hold(&mut thread.position, &spell, &mut self.origins, self.focus);
-            }
-        }
-        let sites = thread
-            .last_site
-            .zip(next_site)
-            .filter(|_| !thread.warmth.has_passed(&thread.activity.migrations));
-        let refill = sites.map_or(0, |sites| {
-            thread.warmth.refill_ns(&thread.activity.migrations, sites, end, ran as f64) as i64
-        });
-        let drag = ((ran - refill) as f64 * thread.drag) as i64;
-        for (cause, ns) in [(MIGRATION, refill), (SLOW_HOST, drag)].into_iter().filter(|(_, ns)| *ns > 0) {
-            let spell = Spell::new(end - ns..end, Some(self.origins.id(thread.process, cause, None)));
-            hold(&mut thread.position, &spell, &mut self.origins, self.focus);
-            (held, held_in_focus) = (held + ns, held_in_focus + self.focus.overlap(end - ns, end));
-        }
-        (held, held_in_focus)
-    }
-
     /// A thread spent so long in calls that have no rows of their own.
     pub fn add_summed(&mut self, id: ThreadId, ns: f64) {
         let times = &mut self.threads[id as usize].times;
         (times.compute, times.moving) = (times.compute - ns, times.moving + ns);
-    }
-
-    /// A thread arrives where `waiter` is already waiting for it.
-    pub fn level_with_waiter(&mut self, id: ThreadId, waiter: ThreadId) {
-        let (late, early) = (&self.threads[id as usize], &self.threads[waiter as usize]);
-        let wait = late.position.at - early.position.at;
-        if wait >= MIN_WAIT_NS {
-            // A rank that works less than half as much as the rest, such as a master, does not make them late.
-            let peers = (self.job.launch(late.process).processes.len().max(2) - 1) as f64;
-            let elapsed = (late.position.at - early.running.start).max(wait) as f64;
-            let in_calls = self.in_calls[self.job.launch_index(late.process)].total() - late.in_calls;
-            let (usual_work, own_work) = (elapsed - in_calls / peers, elapsed - early.in_calls - wait as f64);
-            let idle_share =
-                if 2.0 * own_work < usual_work { (usual_work - own_work) / elapsed } else { 0.0 };
-            let excused = idle_share * (late.position.at - early.position.since) as f64;
-            self.level(id, &early.position.clone(), wait as f64 - excused);
-        }
-    }
-
-    /// Takes off, in the what-if, up to `most` of what a late thread has done beyond `peer`.
-    pub fn level(&mut self, id: ThreadId, peer: &Position, most: f64) {
-        let late = &mut self.threads[id as usize].position;
-        if most < MIN_WAIT_NS as f64 {
-            return;
-        }
-        for cause in 0..LEVELLED {
-            let beyond =
-                (late.spent.of(cause) - late.levelled[cause]) - (peer.spent.of(cause) - peer.levelled[cause]);
-            let gain = beyond.clamp(0.0, most);
-            late.levelled[cause] += gain;
-            let saved = if cause == OWN_WORK { most.min(gain * dilation(late, peer, gain)) } else { gain };
-            let in_focus = self.focus.overlap(late.at - saved as i64, late.at);
-            late.ahead.add(cause, in_focus);
-        }
     }
 
     #[inline(always)]
@@ -275,37 +185,6 @@ impl<'a> Blame<'a> {
             self.draw(id, step, needs, recorder);
         }
     }
-
-    /// Moves a thread to when the last of its partners came, and returns how much of that was waiting.
-    #[inline]
-    fn meet(&mut self, Leaving { thread: id, step, needs, sites }: Leaving, stalls: &mut Sink<Stall>) -> f64 {
-        let required_at = needs.required.map_or(step.start, |need| need.position.at.max(step.start));
-        let suspected = needs.suspected.filter(|need| self.was_awaited(id, need, required_at));
-        let last = suspected.or(needs.required).filter(|need| need.position.at - step.start >= MIN_WAIT_NS);
-        let waiting = last.map_or(0.0, |need| self.charge(&Wait { thread: id, step, need, sites }, stalls));
-        let position = &mut self.threads[id as usize].position;
-        needs.shifted.iter().for_each(|shifted| position.wait_for(shifted.at, &shifted.ahead));
-        suspected.iter().for_each(|need| position.wait_for(need.position.at, &need.position.ahead));
-        if let Some(need) = last {
-            **position = self.legs.hand_over(need.position, id);
-        }
-        waiting
-    }
-
-    /// Whether a call was still there when a partner came because it needed that partner.
-    #[inline]
-    fn was_awaited(&self, id: ThreadId, need: &Need, since: i64) -> bool {
-        let length = need.position.at - since;
-        let least = if matches!(need.kind, WaitKind::Collective) { LIBRARY_NS } else { MIN_WAIT_NS };
-        length >= least && 2 * self.held_ns(id, since..need.position.at) < length
-    }
-}
-
-/// How many times longer than its `work` the late thread has taken over it, since the two were last together.
-fn dilation(late: &Position, peer: &Position, work: f64) -> f64 {
-    let taken: f64 =
-        GROWING_WITH_WORK.iter().map(|&cause| (late.spent.of(cause) - peer.spent.of(cause)).max(0.0)).sum();
-    1.0 + taken / ((late.at - late.since.max(peer.since)) as f64 - taken).max(work).max(1.0)
 }
 
 /// No rank leaves `MPI_Init` before all are in it, so the one that a cause held longest holds them all.

@@ -3,7 +3,8 @@
 use super::origins::{Origin, OriginId, Origins, spread};
 use super::path::{Fork, Stint};
 use super::thread::{LongestWait, Thread};
-use super::{Blame, Need, PerCause};
+use super::transfer::Leaving;
+use super::{Blame, LIBRARY_NS, MIN_WAIT_NS, Need, PerCause, WaitKind};
 use crate::causes::{CAUSES, LEVELLED, OWN_WORK};
 use crate::derived::Sink;
 use crate::replay::{Step, ThreadId};
@@ -19,9 +20,37 @@ pub struct Wait<'a> {
 }
 
 impl Blame<'_> {
+    /// Moves a thread to when the last of its partners came, and returns how much of that was waiting.
+    #[inline]
+    pub(super) fn meet(
+        &mut self,
+        Leaving { thread: id, step, needs, sites }: Leaving,
+        stalls: &mut Sink<Stall>,
+    ) -> f64 {
+        let required_at = needs.required.map_or(step.start, |need| need.position.at.max(step.start));
+        let suspected = needs.suspected.filter(|need| self.was_awaited(id, need, required_at));
+        let last = suspected.or(needs.required).filter(|need| need.position.at - step.start >= MIN_WAIT_NS);
+        let waiting = last.map_or(0.0, |need| self.charge(&Wait { thread: id, step, need, sites }, stalls));
+        let position = &mut self.threads[id as usize].position;
+        needs.shifted.iter().for_each(|shifted| position.wait_for(shifted.at, &shifted.ahead));
+        suspected.iter().for_each(|need| position.wait_for(need.position.at, &need.position.ahead));
+        if let Some(need) = last {
+            **position = self.legs.hand_over(need.position, id);
+        }
+        waiting
+    }
+
+    /// Whether a call was still there when a partner came because it needed that partner.
+    #[inline]
+    fn was_awaited(&self, id: ThreadId, need: &Need, since: i64) -> bool {
+        let length = need.position.at - since;
+        let least = if matches!(need.kind, WaitKind::Collective) { LIBRARY_NS } else { MIN_WAIT_NS };
+        length >= least && 2 * self.held_ns(id, since..need.position.at) < length
+    }
+
     /// Splits a wait over what the late path has beyond the thread's own, and returns the part in focus. The share
     /// that is only a longer transfer is no waiting.
-    pub(super) fn charge(&mut self, wait: &Wait, stalls: &mut Sink<Stall>) -> f64 {
+    fn charge(&mut self, wait: &Wait, stalls: &mut Sink<Stall>) -> f64 {
         let (late, Thread { position: early, .. }) =
             (wait.need.position, &self.threads[wait.thread as usize]);
         let (length, difference) = ((late.at - early.at) as f64, late.spent.all() - early.spent.all());

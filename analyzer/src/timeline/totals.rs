@@ -1,8 +1,12 @@
 //! What all lanes' items add up to over a stretch of time.
 
 use super::item::{Item, Kind, overlap};
+use super::tape::Chunk;
+use super::{Cancel, LaneId, Timeline};
 use crate::sites::SiteId;
 use foldhash::HashMap;
+use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -83,4 +87,30 @@ impl Totals {
 /// How many processes share a row of the matrix.
 pub fn per_row(processes: usize) -> usize {
     processes.div_ceil(MATRIX_SIDE).max(1)
+}
+
+impl Timeline {
+    /// None where the work was cancelled.
+    pub(super) fn totals(&self, span: &Range<i64>, cancel: &Cancel) -> Option<Totals> {
+        if span.start <= 0 && span.end >= self.wall_ns {
+            return Some(self.index.totals.clone());
+        }
+        let row = |lane: LaneId| {
+            (self.lanes[lane as usize].process().unwrap_or(0) as usize / per_row(self.ranks.len())) as u16
+        };
+        let threads = (0..self.lanes.len() as LaneId).filter(|&lane| self.lanes[lane as usize].is_thread());
+        let chunks =
+            threads.flat_map(|lane| self.chunks(lane, span).map(move |chunk| (lane, chunk))).collect_vec();
+        let add = |mut totals: Totals, (lane, chunk): (LaneId, &Chunk)| {
+            (!cancel.is_set())
+                .then(|| self.read(chunk))?
+                .iter()
+                .for_each(|item| totals.add(item, span, |to| (row(lane), row(to))));
+            Some(totals)
+        };
+        chunks
+            .into_par_iter()
+            .try_fold(Totals::default, add)
+            .try_reduce(Totals::default, |a, b| Some(a.merged(b)))
+    }
 }
