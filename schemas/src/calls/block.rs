@@ -116,12 +116,10 @@ impl Block {
     pub fn push(&mut self, shape: u32, start_ns: i64, end_ns: i64, count: u32, parts: &[u32]) {
         let start_ns = start_ns.max(self.end_ns);
         let end_ns = end_ns.max(start_ns);
-        let stream = &mut self.stream;
-        put(stream, shape.into());
-        put(stream, (start_ns - self.end_ns) as u64);
-        put(stream, (end_ns - start_ns) as u64);
-        put(stream, count.into());
-        parts.iter().for_each(|&part| put(stream, part.into()));
+        let numbers =
+            [shape.into(), (start_ns - self.end_ns) as u64, (end_ns - start_ns) as u64, count.into()];
+        put_four(&mut self.stream, numbers);
+        parts.iter().for_each(|&part| put(&mut self.stream, part.into()));
         self.end_ns = end_ns;
         self.rows += 1;
     }
@@ -155,6 +153,21 @@ impl Block {
         }
         Ok(())
     }
+}
+
+/// Where calls are quick enough for this to matter, each number takes one byte or two, and no branch could guess which.
+#[inline(always)]
+fn put_four(stream: &mut Vec<u8>, numbers: [u64; 4]) {
+    if numbers.iter().fold(0, |bits, number| bits | number) >= 1 << 14 {
+        return numbers.into_iter().for_each(|number| put(stream, number));
+    }
+    let (bytes, length) = numbers.into_iter().fold((0, 0), |(bytes, length), number| {
+        let is_long = u64::from(number >= 0x80);
+        (bytes | (number & 0x7f | is_long << 7 | number >> 7 << 8) << (8 * length), length + 1 + is_long)
+    });
+    let end = stream.len() + length as usize;
+    stream.extend_from_slice(&u64::to_le_bytes(bytes));
+    stream.truncate(end);
 }
 
 #[inline(always)]

@@ -118,3 +118,43 @@ impl<'a> Rows<'a> {
         Ok(chunks.group.close().map(drop)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The tags take one, two and three bytes, and come in runs, mixed and absent.
+    #[test]
+    fn calls_read_back_at_every_width() {
+        for distinct in [1, 200, 300, 70_000] {
+            let tag = |row: i32| (row % 5000 < 4000).then_some(if row < 2000 { 0 } else { row % distinct });
+            let parts = |row: i32| (0..row as u32 % 3).collect::<Vec<_>>();
+            let (mut block, rows) = (Block::default(), 0..100_003);
+            [false, true].into_iter().for_each(|cancelled| {
+                block.add_part(Part { source: cancelled.then_some(7), cancelled, ..Part::default() })
+            });
+            for row in rows.clone() {
+                block.add_shape(Shape { tag: tag(row), ..Shape::default() });
+                let start = i64::from(row) << 20;
+                block.push(row as u32, start, start + i64::from(row), row as u32 % 3, &parts(row));
+            }
+            let folder = tempfile::tempdir().unwrap();
+            let mut writer = CallsWriter::new(folder.path().join("calls")).unwrap();
+            writer.write("n0", &mut [block.take(1, None, 1)], |_| "main".into()).unwrap();
+            writer.finish().unwrap();
+            let window =
+                crate::calls::read_windows(&folder.path().join("calls")).unwrap().next().unwrap().unwrap();
+            assert_eq!(window.rows(), rows.len());
+            for row in rows {
+                let call = window.call(row as usize);
+                assert_eq!(
+                    (call.tag, call.start_ns >> 20, call.end_ns - call.start_ns),
+                    (tag(row), row.into(), row.into())
+                );
+                let read: Vec<_> =
+                    window.parts(row as usize).map(|part| (part.source, part.cancelled)).collect();
+                assert_eq!(read, [(None, false), (Some(7), true)][..row as usize % 3]);
+            }
+        }
+    }
+}
