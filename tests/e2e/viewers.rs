@@ -2,6 +2,7 @@
 
 use crate::generated::Plan;
 use crate::support::*;
+use crate::terminal::Terminal;
 use serde_json::{Value, json};
 use std::fs;
 
@@ -98,4 +99,15 @@ fn perfetto_gets_ranks_cpus_connections_and_arrows() {
 
     lab.trace(&Mpi::OpenMpi.run(2, &lab.build(Mpi::OpenMpi, "tests/programs/families.c")));
     assert_eq!(exported(&lab, "")["arrows"], lab.number("SELECT count(recv_ns) FROM messages"));
+}
+
+#[test]
+fn long_work_shows_progress_and_ctrl_c_leaves_nothing_behind() {
+    let lab = Lab::as_caller();
+    Plan { steps: 200_000, ..Plan::default() }.write(&lab.path("run"));
+    let terminal = Terminal::open(&lab, "trap : INT; tracecap export run -o trace");
+    wait_until("a progress bar shows", || terminal.screen().contains("analysing"));
+    terminal.press("C-c").shows(&["ended with 130"]);
+    let left = succeed(&mut lab.command("find . -type f ( -name trace -o -name .* )")).stdout;
+    assert_eq!(text(&left), "");
 }
