@@ -316,6 +316,12 @@ fn retry_counters_are_blamed_only_beside_slow_calls() {
     assert_eq!((lossy.len(), &*lossy[0].cause), (1, "rdma-retry"));
     assert_says(&lossy[0].summary, &["local_ack_timeout_err", "grew by 90"]);
     assert!((1.9..2.0).contains(&lossy[0].lost_s), "{lossy:?}");
-    assert!(findings(20 * MS, 0).iter().all(|finding| &*finding.cause != "rdma-retry"));
+    let unexplained = findings(20 * MS, 0);
+    assert_eq!(
+        (unexplained.len(), &*unexplained[0].cause, &unexplained[0].ranks),
+        (1, "unexplained", &vec![0, 1])
+    );
+    assert_eq!(unexplained[0].lost_s, lossy[0].lost_s);
+    assert_says(&unexplained[0].summary, &["with nobody late", "MPI_Allreduce"]);
     assert_eq!(findings(5000, 90), []);
 }

@@ -84,6 +84,16 @@ proptest! {
     }
 
     #[test]
+    fn extra_work_on_a_shared_cpu_costs_what_is_taken_from_it_too(seed: u64, ranks in 2..8usize, victim: usize) {
+        let (program, victim) = (Program::random(seed, ranks), victim % ranks);
+        let trace = simulate(&program, &[Fault::Slow(victim), Fault::Sharing(victim)]);
+        let saved = saved_s(&trace, &simulate(&program, &[Fault::Sharing(victim)]));
+        let findings = Analysed::new(&trace, 1, 5_000_000).report.findings;
+        let lost_s = findings.iter().find(|finding| &*finding.cause == "load-imbalance").unwrap().lost_s;
+        prop_assert!((lost_s - saved).abs() < 0.2 * saved, "{lost_s} against {saved}");
+    }
+
+    #[test]
     fn a_thief_on_every_rank_is_found_though_nobody_waits(seed: u64, ranks in 2..8usize) {
         let program = Program::random(seed, ranks);
         let trace = simulate(&program, &(0..ranks).map(Fault::Thief).collect::<Vec<_>>());

@@ -18,6 +18,8 @@ const FINISHED_SEND: i64 = 99;
 pub enum Fault {
     Thief(usize),
     Slow(usize),
+    /// A task takes as much time as the rank works.
+    Sharing(usize),
     /// Every rank's work varies at random.
     Jitter(u64),
 }
@@ -57,6 +59,7 @@ pub fn simulate(program: &Program, faults: &[Fault]) -> Trace {
         match phase {
             Phase::Compute { first } => {
                 for (index, rank) in trace.ranks.iter_mut().enumerate().skip(*first) {
+                    let began = rank.now;
                     let mut pass = |ns| {
                         rank.now..{
                             rank.now += ns;
@@ -73,6 +76,11 @@ pub fn simulate(program: &Program, faults: &[Fault]) -> Trace {
                     rank.functions
                         .extend(faults.contains(&Fault::Slow(index)).then(|| ("extra", pass(FAULT_NS))));
                     rank.preempted.extend(faults.contains(&Fault::Thief(index)).then(|| pass(FAULT_NS)));
+                    if faults.contains(&Fault::Sharing(index)) {
+                        let worked = rank.now - began;
+                        rank.preempted.push(rank.now..rank.now + worked);
+                        rank.now += worked;
+                    }
                 }
             }
             Phase::Blocking { transfers, synchronous, probed } => {

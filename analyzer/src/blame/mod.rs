@@ -111,6 +111,7 @@ impl<'a> Blame<'a> {
             running: span,
             in_calls: 0.0,
             times: Times::default(),
+            too_slow: Vec::new(),
             waited: Default::default(),
         });
         id

@@ -17,8 +17,13 @@ pub struct Times {
     pub held: f64,
     pub waiting: f64,
     pub moving: f64,
-    /// The part of `moving` that is far more than the calls' sizes explain.
-    pub too_slow: f64,
+}
+
+/// The part of a call that is far more than its size explains, though all its partners had come.
+#[derive(Clone)]
+pub struct SlowTransfer {
+    pub site: SiteId,
+    pub span: Range<i64>,
 }
 
 /// The longest part of a step's waiting that has one first cause.
@@ -59,6 +64,7 @@ pub struct Thread {
     /// Its own part of [`InCalls::total`], up to its last call's end.
     pub in_calls: f64,
     pub times: Times,
+    pub too_slow: Vec<SlowTransfer>,
     /// Its waiting, by first cause.
     pub waited: Box<PerCause>,
 }

@@ -2,6 +2,7 @@
 
 use super::origins::OriginId;
 use super::spell::Spell;
+use super::thread::SlowTransfer;
 use super::waits::Wait;
 use super::{Blame, LIBRARY_NS, Need, Needs, WaitKind, hold};
 use crate::causes::{LEVELLED, NO_PROGRESS, UNEXPECTED, UNEXPLAINED};
@@ -11,6 +12,7 @@ use crate::sites::Sites;
 use crate::words::{size_class, size_index};
 use std::ops::Range;
 use tracecap_schemas::tables::Stall;
+use tracecap_wire::Action;
 
 /// A queue of early messages is worth blaming from this length, for at most so long an entry.
 const LONG_QUEUE: u32 = 100;
@@ -106,7 +108,7 @@ impl Blame<'_> {
         mut rest: f64,
         stalls: &mut Sink<Stall>,
     ) -> f64 {
-        let (Leaving { thread: id, needs, .. }, mut waiting) = (leaving, 0.0);
+        let (Leaving { thread: id, step, needs, sites }, mut waiting) = (leaving, 0.0);
         if let Some((partner, origin, held)) = self.most_held_partner(leaving, &tail) {
             let ns = held.min(rest - brisk_ns(needs.bytes));
             waiting += self.wait_in_transfer(leaving, partner, origin, ns, stalls);
@@ -118,7 +120,12 @@ impl Blame<'_> {
         }
         let (thread, excess) = (&mut self.threads[id as usize], (rest - tolerable_ns(needs.bytes)).max(0.0));
         thread.position.spent.add(UNEXPLAINED, excess);
-        thread.times.too_slow += self.focus.overlap(tail.end - excess as i64, tail.end);
+        // Making a communicator is more than a transfer.
+        let is_transfer =
+            needs.required.is_some() && !matches!(sites[step.site].action(), Some(Action::Create(..)));
+        if is_transfer && self.focus.overlap(tail.end - excess as i64, tail.end) > 0.0 {
+            thread.too_slow.push(SlowTransfer { site: step.site, span: tail.end - excess as i64..tail.end });
+        }
         waiting
     }
 

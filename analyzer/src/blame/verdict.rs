@@ -1,8 +1,9 @@
 //! What the replay has found out by the end.
 
 use super::origins::Origin;
+use super::thread::SlowTransfer;
 use super::{Blame, PerCause, Times};
-use crate::job::ProcessId;
+use crate::job::{Job, ProcessId};
 use crate::replay::ThreadId;
 use itertools::Itertools;
 use std::ops::Range;
@@ -16,6 +17,7 @@ pub struct Outcome {
     pub waited: PerCause,
     /// From the end of `MPI_Init` until all have come to `MPI_Finalize`.
     pub running: Range<i64>,
+    pub too_slow: Vec<SlowTransfer>,
 }
 
 pub struct Verdict {
@@ -26,6 +28,21 @@ pub struct Verdict {
     /// The sampled functions, each with its time between calls.
     pub functions: Vec<(Text, f64)>,
     pub prices: super::prices::Prices,
+}
+
+impl Verdict {
+    /// The time in slow transfers that every rank has had. A slow network makes nobody late.
+    pub fn too_slow_for_all(&self, job: &Job) -> f64 {
+        let ranks = job.process_ids().filter(|&process| job.is_member(process));
+        let slow = ranks.map(|process| {
+            self.processes[process as usize]
+                .too_slow
+                .iter()
+                .map(|slow| slow.span.end - slow.span.start)
+                .sum::<i64>()
+        });
+        slow.min().unwrap_or(0) as f64
+    }
 }
 
 impl Blame<'_> {
@@ -44,8 +61,9 @@ impl Blame<'_> {
             if end > self.threads[lead as usize].position.at {
                 self.work_until(lead, end, None);
             }
-            let (thread, outcome) = (&self.threads[lead as usize], &mut processes[process as usize]);
+            let (thread, outcome) = (&mut self.threads[lead as usize], &mut processes[process as usize]);
             (outcome.times, outcome.running) = (thread.times, thread.running.clone());
+            outcome.too_slow = std::mem::take(&mut thread.too_slow);
             leads_of.push(lead);
         }
 

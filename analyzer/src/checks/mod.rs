@@ -5,6 +5,7 @@ mod multicast_join;
 mod rdma_retry;
 mod registration_failure;
 pub mod size_cliff;
+pub mod slow_transfers;
 mod transport_fallback;
 
 use crate::causes::Description;

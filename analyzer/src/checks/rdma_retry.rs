@@ -69,9 +69,7 @@ fn errors(job: &Job) -> Option<Problem> {
 }
 
 fn retries(job: &Job, verdict: &Verdict) -> Option<Problem> {
-    // A lossy link slows both its ends alike, so that neither is late.
-    let lost_by_all = verdict.processes.iter().map(|process| process.times.too_slow).reduce(f64::min)?;
-    let lost_ns = Some(verdict.gains[UNEXPLAINED].max(lost_by_all))
+    let lost_ns = Some(verdict.gains[UNEXPLAINED].max(verdict.too_slow_for_all(job)))
         .filter(|&ns| ns >= SLOW_SHARE * job.wall_ns as f64)?;
     let grown = job.transport.growth("rdma", |name| NOT_READY.contains(&name) || LOSS.contains(&name));
     let (counter, grew) = grown.into_iter().max_by_key(|(_, grew)| *grew)?;

@@ -39,7 +39,8 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use tracecap_schemas::Archive;
 use trust::Trust;
 
-const BATCHES_AHEAD: usize = 2;
+/// All hosts need their next batch at about the same time, so the script may get ahead by half as many.
+const BATCHES_AHEAD: std::ops::RangeInclusive<usize> = 2..=128;
 
 pub struct Replayed {
     pub verdict: Verdict,
@@ -71,7 +72,8 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         mismatches: Vec::new(),
     };
     let (summed_from, script) = std::thread::scope(|scope| {
-        let (sender, batches) = sync_channel(BATCHES_AHEAD);
+        let (sender, batches) =
+            sync_channel((job.clock_hosts.len() / 2).clamp(*BATCHES_AHEAD.start(), *BATCHES_AHEAD.end()));
         let writer = scope.spawn(move || script.write(Feed::new(archive, job), sender));
         (play(batches, &mut matcher), writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });

@@ -1,23 +1,18 @@
-//! Divides each cause's cost among its subjects, and makes findings of those that matter.
+//! Makes findings of the checks' problems, the causes' costs and what stopped the job.
 
-use crate::blame::origins::{BUCKETS, Origin, spread};
+use super::shares::{is_listed, named, shares, split_off_lesser};
+use crate::blame::origins::{BUCKETS, spread};
 use crate::causes::{CAUSES, Case, Description, OWN_WORK, UNEXPLAINED};
-use crate::checks::{CHECKS, Problem};
+use crate::checks::{CHECKS, Problem, slow_transfers};
 use crate::job::Job;
 use crate::replay::Replayed;
 use crate::scope::Focus;
 use crate::status::Scene;
 use crate::status::stops::{self, Stop};
-use foldhash::HashSet;
 use itertools::Itertools;
 use std::ops::Range;
 use tracecap_schemas::tables::Finding;
 
-/// A finding is listed from this share of the run, or from this many nanoseconds however long the run.
-const LISTED_SHARE: f64 = 0.02;
-const LISTED_NS: f64 = 5e9;
-/// A process is named in a finding if it has at least this share of the worst one's part in it.
-const NAMED_SHARE: f64 = 0.2;
 /// The failures that explain a transfer that never ends, or a death right after them.
 const FATAL_BELOW_MPI: [&str; 3] = ["connection-failure", "registration-failure", "rdma-retry"];
 const TIMELINE_PARTS: usize = 20;
@@ -31,22 +26,47 @@ pub struct Judgement {
 }
 
 pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed, scene: &Scene) -> Judgement {
-    let (Replayed { verdict, sites, .. }, mut judged) = (replayed, Judgement::default());
-    let mut explained_ns = 0.0;
-    for check in CHECKS {
-        for problem in (check.examine)(job, replayed) {
-            let explains = problem.explains_slow_calls;
-            let finding = of_problem(check.name, problem, job, focus);
-            explained_ns += finding.as_ref().filter(|_| explains).map_or(0.0, |finding| finding.lost_s * 1e9);
-            judged.findings.extend(finding);
+    let mut judged = Judgement::default();
+    let explained_ns = judged.add_checks(job, focus, replayed);
+    (0..CAUSES.len()).for_each(|cause| judged.add_cause(cause, explained_ns, job, focus, replayed));
+    stops::examine(scene)
+        .into_iter()
+        .filter_map(|stop| of_stop(stop, job, focus))
+        .for_each(|stop| judged.add_stop(stop, job));
+    judged.findings.sort_by(order);
+    judged
+}
+
+impl Judgement {
+    /// Returns how much of the replay's unexplained time they account for.
+    fn add_checks(&mut self, job: &Job, focus: &Focus, replayed: &Replayed) -> f64 {
+        let mut explained_ns = 0.0;
+        for check in CHECKS {
+            for problem in (check.examine)(job, replayed) {
+                let explains = problem.explains_slow_calls;
+                let finding = of_problem(check.name, problem, job, focus);
+                explained_ns +=
+                    finding.as_ref().filter(|_| explains).map_or(0.0, |finding| finding.lost_s * 1e9);
+                self.findings.extend(finding);
+            }
         }
+        let rest = slow_transfers::examine(
+            job,
+            replayed,
+            self.findings.iter().map(|finding| finding.lost_s * 1e9).sum(),
+        );
+        self.findings
+            .extend(rest.and_then(|problem| of_problem(CAUSES[UNEXPLAINED].name, problem, job, focus)));
+        explained_ns
     }
-    for (index, cause) in CAUSES.iter().enumerate() {
+
+    fn add_cause(&mut self, index: usize, explained_ns: f64, job: &Job, focus: &Focus, replayed: &Replayed) {
+        let (Replayed { verdict, sites, .. }, cause) = (replayed, CAUSES[index]);
         let origins = verdict.origins.iter().filter(|origin| origin.cause == index).collect_vec();
         let lost_ns = verdict.gains[index].max(0.0);
         let case =
             |subject, origins, lost_ns| Case { job, verdict, sites, cause: index, subject, origins, lost_ns };
-        let before = judged.findings.len();
+        let before = self.findings.len();
         let subjects =
             shares(job, &origins, lost_ns).into_group_map_by(|(origin, _)| (cause.subject)(origin, verdict));
         let subjects = subjects.into_iter().flat_map(|(subject, mut shares)| {
@@ -62,15 +82,17 @@ pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed, scene: &Scene) -> Ju
                 if index == UNEXPLAINED && subject.is_none() { lost_ns - explained_ns } else { lost_ns };
             if is_listed(lost_ns, focus) {
                 let wait_ns = shares.iter().map(|(origin, _)| origin.wait_ns).sum();
-                judged.findings.push(of_case(&case(subject, named(job, &shares), lost_ns), wait_ns, focus));
+                self.findings.push(of_case(&case(subject, named(job, &shares), lost_ns), wait_ns, focus));
             }
         }
-        if judged.findings.len() == before {
-            judged.ruled_out.extend((cause.cleared)(&case(None, origins, lost_ns)));
-            judged.remarks.extend((cause.remark)(job));
+        if self.findings.len() == before {
+            self.ruled_out.extend((cause.cleared)(&case(None, origins, lost_ns)));
+            self.remarks.extend((cause.remark)(job));
         }
     }
-    for stop in stops::examine(scene).into_iter().filter_map(|stop| of_stop(stop, job, focus)) {
+
+    /// A failure below MPI that led to it has stopped the job too.
+    fn add_stop(&mut self, stop: Finding, job: &Job) {
         let is_below = |finding: &&mut Finding| {
             FATAL_BELOW_MPI.contains(&&*finding.cause)
                 && finding.ranks.iter().any(|rank| stop.ranks.contains(rank))
@@ -83,16 +105,13 @@ pub fn judge(job: &Job, focus: &Focus, replayed: &Replayed, scene: &Scene) -> Ju
             }
             _ => false,
         };
-        judged
-            .findings
+        self.findings
             .iter_mut()
             .filter(is_below)
             .filter(is_fatal)
             .for_each(|finding| finding.stopped_job = true);
-        judged.findings.push(stop);
+        self.findings.push(stop);
     }
-    judged.findings.sort_by(order);
-    judged
 }
 
 /// Whatever stopped the job first, then by cost.
@@ -117,44 +136,6 @@ fn of_stop(stop: Stop, job: &Job, focus: &Focus) -> Option<Finding> {
         hosts: job.host_names(stop.processes),
         ..finding(stop.cause, stop.description, buckets, focus)
     })
-}
-
-fn is_listed(lost_ns: f64, focus: &Focus) -> bool {
-    lost_ns >= LISTED_NS.min(LISTED_SHARE * focus.length())
-}
-
-/// Each origin's part of `lost_ns`: first by the waiting that it caused, and the rest by its own lost time.
-fn shares<'a>(job: &Job, origins: &[&'a Origin], lost_ns: f64) -> impl Iterator<Item = (&'a Origin, f64)> {
-    let delay =
-        |origin: &Origin| origin.wait_ns / (job.launch(origin.process).processes.len().max(2) - 1) as f64;
-    let delays: f64 = origins.iter().map(|origin| delay(origin)).sum();
-    let own: f64 = origins.iter().map(|origin| origin.own_ns).sum();
-    let by_delay = if own > 0.0 { lost_ns.min(delays) } else { lost_ns };
-    origins.iter().map(move |&origin| {
-        (
-            origin,
-            by_delay * delay(origin) / delays.max(1.0) + (lost_ns - by_delay) * origin.own_ns / own.max(1.0),
-        )
-    })
-}
-
-/// Where no function is known, nothing says that a rank with half the share of the one before has the same trouble.
-fn split_off_lesser<'a>(
-    shares: &mut Vec<(&'a Origin, f64)>,
-    focus: &Focus,
-) -> Option<Vec<(&'a Origin, f64)>> {
-    let first = 1 + shares.windows(2).position(|pair| 2.0 * pair[1].1 <= pair[0].1)?;
-    is_listed(shares[first].1, focus).then(|| shares.split_off(first))
-}
-
-/// The origins that a finding names, of `shares` in falling order. A rank that took another's CPU is named with it,
-/// though it may have lost its own only while it waited anyway.
-fn named<'a>(job: &Job, shares: &[(&'a Origin, f64)]) -> Vec<&'a Origin> {
-    let (large, small) = shares.split_at(shares.partition_point(|(_, ns)| *ns >= NAMED_SHARE * shares[0].1));
-    let takers: HashSet<_> =
-        large.iter().filter_map(|(origin, _)| origin.longest.as_ref()?.taken_by_process).collect();
-    let rivals = small.iter().filter(|(origin, _)| takers.contains(&job[origin.process].process));
-    large.iter().chain(rivals).map(|(origin, _)| *origin).collect()
 }
 
 fn of_case(case: &Case, wait_ns: f64, focus: &Focus) -> Finding {

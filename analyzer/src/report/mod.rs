@@ -4,6 +4,7 @@ pub(crate) mod findings;
 mod gaps;
 mod placement;
 mod profile;
+mod shares;
 mod traffic;
 mod wording;
 
