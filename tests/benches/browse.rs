@@ -25,7 +25,7 @@ pub fn browse(lab: &Lab) {
     let ((first, making), making_memory) = (first_screen(lab), peak());
     drop(first);
     let ((tui, opening), mut answers, mut settled) = (first_screen(lab), Vec::new(), 0.0);
-    for key in "2 + + + 3 4 5 2 + + Down Right + + + + L 3 2 a 1 Enter f b - - - - - z 6 0 ?".split(' ') {
+    for key in "2 + + + 3 4 5 2 + + Down Right + + + + L 3 2 a 1 Enter f b - - a z 6 0 ?".split(' ') {
         let before = tui.screen();
         tui.press(key);
         let start = Instant::now();

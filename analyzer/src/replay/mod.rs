@@ -39,8 +39,11 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use tracecap_schemas::Archive;
 use trust::Trust;
 
-/// All hosts need their next batch at about the same time, so the script may get ahead by half as many.
-const BATCHES_AHEAD: std::ops::RangeInclusive<usize> = 2..=128;
+/// All hosts need their next batch at about the same time, so the script may get ahead by half as many. While a timeline is
+/// recorded, the script is far from the slower of the two, and the room is better left to that.
+fn batches_ahead(job: &Job, sinks: &Sinks) -> usize {
+    if sinks.recorder.is_some() { 2 } else { (job.clock_hosts.len() / 2).clamp(2, 128) }
+}
 
 pub struct Replayed {
     pub verdict: Verdict,
@@ -72,8 +75,7 @@ pub fn run(archive: &Archive, job: &Job, focus: &Focus, sinks: &mut Sinks) -> Re
         mismatches: Vec::new(),
     };
     let (summed_from, script) = std::thread::scope(|scope| {
-        let (sender, batches) =
-            sync_channel((job.clock_hosts.len() / 2).clamp(*BATCHES_AHEAD.start(), *BATCHES_AHEAD.end()));
+        let (sender, batches) = sync_channel(batches_ahead(job, matcher.rows.sinks));
         let writer = scope.spawn(move || script.write(Feed::new(archive, job), sender));
         (play(batches, &mut matcher), writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });

@@ -33,10 +33,12 @@ struct Queue {
     earlier_openings: u64,
 }
 
-/// Puts `more` behind what has not been played, and leaves no spare room.
+/// Puts `more` behind what has not been played, with just enough spare room that it seldom moves.
 fn refill<T: Copy>(list: &mut Vec<T>, played: &mut usize, more: &[T]) {
     list.drain(..std::mem::take(played));
-    list.reserve_exact(more.len());
+    if list.capacity() < list.len() + more.len() {
+        list.reserve_exact(more.len() + more.len() / 16);
+    }
     list.extend_from_slice(more);
 }
 

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 
 /// A chunk ends at this size, or sooner where so many lanes would take more memory than that.
 const CHUNK_BYTES: usize = 32 << 10;
-const OPEN_BYTES: usize = 64 << 20;
+const OPEN_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Chunk {
