@@ -1,13 +1,14 @@
 from pathlib import Path
 
-from spack.package import CargoPackage, Executable, depends_on, license, run_after, variant, version
+from spack.package import Executable, depends_on, license, run_after, variant, version
+from spack_repo.builtin.build_systems.cargo import CargoPackage
 
 
 class Tracecap(CargoPackage):
     """Says which rank stalled an MPI job, why, what it cost and what to change."""
 
     # The checkout that holds this recipe.
-    git = Path(__file__).resolve().parents[4].as_uri()
+    git = Path(__file__).resolve().parents[5].as_uri()
 
     license("MIT OR Apache-2.0")
     version("main", branch="main")

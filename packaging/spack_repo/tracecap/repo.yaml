@@ -1,2 +1,3 @@
 repo:
   namespace: tracecap
+  api: v2.0
