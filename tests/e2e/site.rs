@@ -71,7 +71,7 @@ fn archives_of_one_name_stay_apart_and_a_window_skips_row_groups() {
         Plan::default().start_ns
     );
     let plan = rows(&mut lab.command("tracecap sql a"), &format!("EXPLAIN ANALYZE {window}"));
-    assert_says(plan.to_string(), &["row_groups_pruned_statistics=16 total → 2 matched"]);
+    assert_says(plan.to_string(), &["row_groups_pruned_statistics=30 total → 2 matched"]);
     assert_eq!(
         rows(&mut lab.command("tracecap sql a"), &window),
         rows(&mut lab.command("tracecap sql a"), &window.replace("start_ns", "abs(start_ns)"))

@@ -6,7 +6,7 @@ use datafusion::arrow::json::{WriterBuilder, writer::JsonArray};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::WriterProperties;
 use futures::TryStreamExt;
@@ -68,15 +68,13 @@ impl Format {
                 writeln!(out)?;
             }
             Self::Parquet => {
-                let mut parquet = ArrowWriter::try_new(
-                    out,
-                    schema,
-                    Some(
-                        WriterProperties::builder()
-                            .set_compression(Compression::ZSTD(Default::default()))
-                            .build(),
-                    ),
-                )?;
+                let properties =
+                    WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
+                // Arrow's own schema would call text a view, which not every reader knows.
+                let options = ArrowWriterOptions::new()
+                    .with_properties(properties.build())
+                    .with_skip_arrow_metadata(true);
+                let mut parquet = ArrowWriter::try_new_with_options(out, schema, options)?;
                 while let Some(batch) = rows.try_next().await? {
                     parquet.write(&batch)?;
                 }

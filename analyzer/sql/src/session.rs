@@ -57,8 +57,6 @@ pub(crate) fn engine(memory_bytes: Option<u64>, spill: &Path) -> Result<SessionS
     let mut config = SessionConfig::new().with_information_schema(true).with_target_partitions(partitions);
     // A rank's rows lie together, so a filter spares the decoding of the rest.
     config.options_mut().execution.parquet.pushdown_filters = true;
-    // Not every reader of an exported table knows views.
-    config.options_mut().optimizer.expand_views_at_output = true;
     let mut builder = SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(runtime.build_arc()?)
