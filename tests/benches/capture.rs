@@ -141,8 +141,11 @@ pub fn slowdown() {
             run(&lab, tracer, 2, &program);
             figure(&std::fs::read(lab.path("took")).unwrap(), "took=")
         };
-        let rounds = [(); ROUNDS].map(|()| {
-            let [untraced, traced] = [Tracer::None, Tracer::Tracecap].map(time);
+        // A hundredth is less than runs differ by, so this takes more rounds, and neither always goes first.
+        let rounds: [_; 3 * ROUNDS] = std::array::from_fn(|round| {
+            let order = [[0, 1], [1, 0]][round % 2];
+            let took = order.map(|which| time([Tracer::None, Tracer::Tracecap][which]));
+            let [untraced, traced] = order.map(|which| took[which]);
             [
                 untraced,
                 100.0 * (traced / untraced - 1.0),
