@@ -104,7 +104,8 @@ impl Profile {
             communication: most / elapsed.max(most),
         });
 
-        // A rank's other threads compute beside it, so samples may stand for more time than there is.
+        // A rank's other threads compute and call beside it, so samples and calls may stand for more time than there is.
+        let called: f64 = replayed.sites.all.iter().map(|site| site.time_ns).sum();
         let sampled: f64 = replayed.verdict.functions.iter().map(|(_, ns)| ns).sum();
         let functions = replayed.verdict.functions.iter().filter(|(_, ns)| *ns > 0.0);
         let functions = functions.sorted_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))).take(HOTTEST);
@@ -132,7 +133,7 @@ impl Profile {
                     label: site.label(),
                     calls: site.calls,
                     time_s: site.time_ns / 1e9,
-                    share: site.time_ns / total,
+                    share: site.time_ns * ((total - compute) / called).min(1.0) / total,
                 })
                 .collect(),
         })
