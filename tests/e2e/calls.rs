@@ -191,6 +191,19 @@ fn many_threads_call_at_once() {
 }
 
 #[test]
+fn threads_side_by_side_take_no_more_than_all_of_the_time() {
+    let lab = Lab::new();
+    let program = lab.build_with("mpicc.openmpi -pthread", "tests/programs/workloads.c");
+    lab.trace(&Mpi::OpenMpi.run(2, &format!("{program} threads 640")));
+    let report = lab.report();
+    let calls = report["profile"]["hottest_calls"].as_array().unwrap();
+    assert_eq!(calls.iter().filter(|call| call["function"] == "MPI_Sendrecv").count(), 1);
+    assert!(calls.iter().map(|call| call["share"].as_f64().unwrap()).sum::<f64>() <= 1.0, "{report:#}");
+    // All of both ranks' waits, and an agent that never rests.
+    assert!(report["capture"]["cost"].as_f64().unwrap() <= 2.0, "{report:#}");
+}
+
+#[test]
 fn a_function_that_the_library_lacks_looks_absent() {
     let lab = Lab::new();
     for (mpi, expected) in [(Mpi::OpenMpi, "0 0\n"), (Mpi::Mpich, "1 1\n")] {

@@ -192,6 +192,30 @@ fn an_agent_that_is_killed_or_stays_stopped() {
 }
 
 #[test]
+fn a_wait_for_the_agent_is_not_blamed_on_the_job() {
+    let lab = Lab::new();
+    let job = counter(&lab);
+    lab.build_with("cc", "tests/programs/without_perf.c");
+    for wrapper in ["", "./without_perf"] {
+        succeed(&mut lab.command("rm -rf run count.0 count.1"));
+        let run = lab.start(&format!("{wrapper} tracecap run --no-report -o run -- {job} -1 0"));
+        wait_for_calls(&lab);
+        let agent = lab.number("SELECT agent_pid FROM hosts");
+        // Long enough to fill a ring, and too short for a rank to give up.
+        for sent in [Signal::STOP, Signal::CONT].repeat(6) {
+            signal(agent, sent);
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        signal(state(&lab, 0)[0], Signal::KILL);
+        run.wait_with_output().unwrap();
+        let waited_ns = lab.number("SELECT sum(waited_for_agent_ns) FROM processes");
+        let blocked = "FROM off_cpu WHERE reason = 'blocked' AND taken_by = 'tracecap'";
+        let charged_ns = lab.number(&format!("SELECT coalesce(sum(duration_ns), 0) {blocked}"));
+        assert!((waited_ns / 3 + 1..=waited_ns * 5 / 4).contains(&charged_ns), "{charged_ns} of {waited_ns}");
+    }
+}
+
+#[test]
 fn a_short_job_waits_for_an_agent_that_is_slow_to_start() {
     let lab = Lab::new();
     let script = format!("until [ -e go ]; do sleep 0.02; done; {} 10 0", counter(&lab));

@@ -8,7 +8,10 @@ use tracecap_schemas::tables::OffCpu;
 
 pub const CAUSE: Cause = Cause {
     name: "cpu-contention",
-    claims: |_, spell| *spell.reason == *OffCpu::PREEMPTED && spell.taken_by_process.is_none(),
+    claims: |_, spell| match &*spell.reason {
+        OffCpu::PREEMPTED => spell.taken_by_process.is_none(),
+        reason => reason == OffCpu::BLOCKED && spell.taken_by.is_some(),
+    },
     detail: |spell| spell.taken_by.clone(),
     describe,
     cleared: |case| case.cleared("other tasks"),
@@ -56,10 +59,12 @@ fn describe(case: &Case) -> Description {
             Some(format!("Run `perf sched record` on {hosts} during the job to see the task.")),
         ),
     };
-    let taken_by = case.subject.as_ref().map_or("IS NULL".into(), |name| format!("= {}", quoted(name)));
-    let evidence_sql = case.spells_sql(
-        "cpu, taken_by, taken_by_pid",
-        &format!("reason = 'preempted' AND taken_by_process IS NULL AND taken_by {taken_by}"),
-    );
+    let condition = match &case.subject {
+        Some(name) => {
+            format!("reason <> 'throttled' AND taken_by_process IS NULL AND taken_by = {}", quoted(name))
+        }
+        None => "reason = 'preempted' AND taken_by_process IS NULL AND taken_by IS NULL".into(),
+    };
+    let evidence_sql = case.spells_sql("cpu, taken_by, taken_by_pid", &condition);
     Description { culprit: case.subject.clone(), summary, advice, admin_advice, evidence_sql }
 }

@@ -2,6 +2,7 @@
 
 use crate::clock::Ticks;
 use crate::{agent, keeping_errno};
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::Ordering::*;
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ use tracecap_wire::ring::{Header, Ring};
 const PATIENCE: Duration = Duration::from_millis(500);
 /// The same for an agent that has read nothing yet. It may be slow to start, and can take up no process that is gone.
 const FIRST_PATIENCE: Duration = Duration::from_secs(5);
+const NAPS: RangeInclusive<Duration> = Duration::from_micros(20)..=Duration::from_millis(4);
 const SMALLEST_RING: usize = 1 << 11;
 
 pub struct Writer {
@@ -100,7 +102,9 @@ impl Writer {
         if self.dropping {
             self.dropping = unread() > capacity / 2;
         } else if unread() >= full {
-            self.dropping = !self.wait_for_agent(|| unread() < full || released()) || released();
+            // With only a little room, many threads would each wait again after a few calls.
+            let has_room = self.wait_for_agent(|| unread() <= capacity / 2 || released());
+            self.dropping = !has_room || released();
         } else if unread() >= capacity / 2 {
             keeping_errno(agent::wake);
         }
@@ -134,15 +138,16 @@ impl Writer {
     fn wait_for_agent(&self, done: impl Fn() -> bool) -> bool {
         keeping_errno(|| {
             let patience = if self.header().tail.0.load(Acquire) == 0 { FIRST_PATIENCE } else { PATIENCE };
-            let start = Instant::now();
+            let (start, before_ns) = (Instant::now(), self.header().waited_ns.load(Relaxed));
             if agent::wake() {
                 while !done() && start.elapsed() < patience {
-                    std::thread::sleep(Duration::from_micros(20));
+                    // Ever more rarely, or many threads that look would leave the agent no CPU.
+                    std::thread::sleep((start.elapsed() / 2).clamp(*NAPS.start(), *NAPS.end()));
+                    self.header().waited_ns.store(before_ns + start.elapsed().as_nanos() as u64, Relaxed);
                 }
             } else if std::io::Error::last_os_error().raw_os_error() == Some(libc::EMFILE) {
                 self.header().out_of_descriptors.store(1, Relaxed);
             }
-            self.header().waited_ns.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
             done()
         })
     }

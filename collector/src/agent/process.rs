@@ -110,6 +110,16 @@ impl Traced {
         self.streams.iter().map(Stream::rows).sum::<usize>() + self.state.transport.pending_rows()
     }
 
+    /// Tells the scheduler of waits for room in a ring, which would otherwise look like the program's own sleeps.
+    pub fn pass_on_waits(&mut self, host: &mut Shared) {
+        let (pid, is_exiting) = (self.pid(), self.is_exiting());
+        for stream in &mut self.streams {
+            if let (ns @ 1.., false) = (stream.take_wait_ns(), is_exiting) {
+                host.scheduler.waited_for_agent(pid, stream.tid, ns);
+            }
+        }
+    }
+
     /// Decodes all that ended by `cutoff`. Threads share communicators, so their records go in time order.
     pub fn drain(&mut self, cutoff: u64, host: &mut Shared) {
         let context = &mut Context { process: &mut self.state, host };
@@ -268,7 +278,7 @@ impl Traced {
 
 fn add_losses(row: &mut Process, header: &Header, clock: &Clock) {
     row.lost_calls += header.lost.load(Acquire) as i64;
-    row.waited_for_agent_ns += header.waited_ns.load(Relaxed) as i64;
+    row.waited_for_agent_ns = row.waited_for_agent_ns.max(header.waited_ns.load(Relaxed) as i64);
     let first =
         Some(header.first_lost.load(Relaxed)).filter(|&ticks| ticks != 0).map(|ticks| clock.ns(ticks));
     row.first_lost_ns = row.first_lost_ns.into_iter().chain(first).min();

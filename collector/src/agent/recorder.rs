@@ -198,6 +198,7 @@ impl<'a> Recorder<'a> {
             let cutoff = self.host.clock.ticks();
             self.processes.iter_mut().for_each(|process| process.drain(cutoff, &mut self.host));
         }
+        self.processes.iter_mut().for_each(|process| process.pass_on_waits(&mut self.host));
         let Shared { scheduler, clock, code, batch, .. } = &mut self.host;
         scheduler.drain(clock, |pid, stack| {
             self.processes

@@ -24,6 +24,7 @@ pub struct Stream {
     pub has_moved: bool,
     position: u64,
     head: u64,
+    waited_ns: u64,
     block: Block,
     /// By those words, and the generation of the communicators that give their handles a meaning.
     shapes: Numbering<{ SHAPE_WORDS + 1 }>,
@@ -46,6 +47,7 @@ impl Stream {
             mapping: Arc::new(mapping),
             position: 0,
             head: 0,
+            waited_ns: 0,
             block: Block::default(),
             shapes: Numbering::default(),
             part_numbers: Numbering::default(),
@@ -57,6 +59,12 @@ impl Stream {
 
     pub fn rows(&self) -> usize {
         self.block.rows()
+    }
+
+    /// How long its writer has waited for the agent since this was last asked.
+    pub fn take_wait_ns(&mut self) -> i64 {
+        let waited_ns = self.mapping.header().waited_ns.load(Relaxed);
+        waited_ns.saturating_sub(std::mem::replace(&mut self.waited_ns, waited_ns)) as i64
     }
 
     /// Learns how far the thread has written. Each look costs that thread a cache miss.

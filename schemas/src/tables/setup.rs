@@ -151,7 +151,7 @@ table! {
         first_lost_ns: Option<i64>,
         /// Context switches and samples that the kernel dropped.
         lost_scheduler_events: i64,
-        /// Time that it waited for the agent.
+        /// The most time that one of its threads waited for the agent.
         waited_for_agent_ns: i64,
     }
 }

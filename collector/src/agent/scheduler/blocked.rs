@@ -2,6 +2,7 @@
 
 use super::blockage::{Blockage, Inspector};
 use super::task::Task;
+use itertools::Itertools;
 use std::time::Duration;
 use tracecap_schemas::tables::OffCpu;
 
@@ -26,12 +27,36 @@ pub struct Blocked {
     /// Recent system time and blocked time. Without their ratio, the kernel's work on a write would look like the
     /// program's own.
     recent: (f64, f64),
+    /// Its waits for the agent that no spell has been charged to: those of the last tick, and of this one.
+    for_agent_ns: (i64, i64),
 }
 
 impl Blocked {
     pub fn add(&mut self, spell: OffCpu) {
         self.new_ns += spell.duration_ns;
         self.spells.push(spell);
+    }
+
+    pub fn add_wait_for_agent(&mut self, ns: i64) {
+        self.for_agent_ns.1 = self.for_agent_ns.1.saturating_add(ns);
+    }
+
+    /// Gives the agent the spells that those waits cover. The probe waits in short naps, so the shortest come first.
+    pub fn charge_agent(&mut self) {
+        let (old_ns, new_ns) = self.for_agent_ns;
+        let mut left_ns = old_ns.saturating_add(new_ns);
+        if left_ns > 0 {
+            for spell in self.spells.iter_mut().sorted_by_key(|spell| spell.duration_ns) {
+                // The two are measured in different ways.
+                if spell.duration_ns - spell.duration_ns / 8 <= left_ns {
+                    left_ns = (left_ns - spell.duration_ns).max(0);
+                    spell.taken_by = Some(OffCpu::COLLECTOR.into());
+                    spell.taken_by_pid = Some(std::process::id() as i32);
+                }
+            }
+            self.ready.extend(self.spells.extract_if(.., |spell| spell.taken_by.is_some()));
+        }
+        self.for_agent_ns = (left_ns.min(new_ns), 0);
     }
 
     pub fn seen_ns(&self) -> i64 {
@@ -94,5 +119,28 @@ impl Blocked {
             OffCpu { state, wait_channel, system_call, operation, file, file_system, kernel_ns, ..spell }
         };
         self.ready.drain(..).chain(self.spells.drain(..).map(label)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_agent_gets_the_naps_that_it_caused_and_no_other_sleep() {
+        let mut blocked = Blocked::default();
+        let mut tick = |waited_ns, spells: &[i64]| {
+            blocked.add_wait_for_agent(waited_ns);
+            spells.iter().for_each(|&duration_ns| blocked.add(OffCpu { duration_ns, ..OffCpu::default() }));
+            blocked.charge_agent();
+            let charged = blocked.labelled().into_iter().filter(|spell| spell.taken_by.is_some());
+            charged.map(|spell| spell.duration_ns).collect_vec()
+        };
+        assert_eq!(tick(100, &[90, 20, 30, 40]), [20, 30, 40]);
+        // Without perf events, a wait becomes a spell only once it is over.
+        assert!(tick(500, &[]).is_empty());
+        assert_eq!(tick(100, &[550]), [550]);
+        assert!(tick(0, &[]).is_empty());
+        assert!(tick(0, &[20]).is_empty());
     }
 }

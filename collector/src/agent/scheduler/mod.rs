@@ -142,6 +142,14 @@ impl Scheduler {
         }
     }
 
+    /// A `tid` of zero may be any of the process's threads.
+    pub fn waited_for_agent(&mut self, pid: i32, tid: i32, ns: i64) {
+        let threads = self.processes.get_mut(&pid).into_iter().flat_map(|watched| &mut watched.threads);
+        for (_, thread) in threads.filter(|(own, _)| tid == 0 || **own == tid) {
+            thread.timeline.blocked.add_wait_for_agent(ns);
+        }
+    }
+
     /// These become readable when a thread's events are about to overflow.
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         let threads = self.processes.values().flat_map(|watched| watched.threads.values());

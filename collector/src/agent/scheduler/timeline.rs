@@ -55,7 +55,7 @@ pub struct Timeline {
     ran: Vec<(i32, i64)>,
     /// The summed time, count and last end of its short spells, by [`Reason`].
     short: [(i64, i32, i64); 3],
-    blocked: Blocked,
+    pub blocked: Blocked,
     /// When it last ran, as far as is known.
     active_ns: i64,
     /// Whether it has moved since the last tick, and was bound to one CPU when that was last looked at.
@@ -181,6 +181,7 @@ impl Timeline {
 
     /// Returns its time on each CPU since the last tick.
     pub fn tick(&mut self, task: &Task, now: i64, rows: &mut Rows) -> Vec<(i32, i64)> {
+        self.blocked.charge_agent();
         // A thread that sleeps on needs no second look.
         if matches!(self.since_ns, Some((_, Some(Reason::Blocked))))
             && self.blocked.seen_ns() < self.active_ns
@@ -202,6 +203,7 @@ impl Timeline {
         if let Some((start_ns, Some(reason))) = self.since_ns.take() {
             self.spell(start_ns, now, reason, None, rows);
         }
+        self.blocked.charge_agent();
         rows.off_cpu.extend(self.blocked.labelled());
     }
 }
