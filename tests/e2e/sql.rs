@@ -60,6 +60,15 @@ fn formats_keep_text_as_text() {
 }
 
 #[test]
+fn any_column_sorts_by_its_position() {
+    let lab = traced(Lab::new());
+    let query =
+        "SELECT x, sum(y) / 2 FROM (VALUES (1, 2), (2, 6), (3, 4)) t(x, y) GROUP BY 1 ORDER BY 2 DESC";
+    let rows = succeed(lab.command("tracecap sql --format csv -c").arg(query));
+    assert_eq!(text(&rows.stdout), "x,sum(y) / 2\n2,3\n3,2\n1,1\n");
+}
+
+#[test]
 fn a_folder_of_archives_is_one_set_of_tables() {
     let lab = Lab::new();
     let job = Mpi::Mpich.run(2, &lab.build(Mpi::Mpich, "tests/programs/exchange.c"));

@@ -12,6 +12,7 @@ mod filters;
 mod format;
 mod library;
 mod open;
+mod positions;
 mod s3;
 mod session;
 mod table;

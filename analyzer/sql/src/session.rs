@@ -2,7 +2,7 @@
 
 use crate::library::Library;
 use crate::table::ArchiveTable;
-use crate::{Derive, Format, RUNTIME, all_tables, clock, describe, format};
+use crate::{Derive, Format, RUNTIME, all_tables, clock, describe, format, positions};
 use anyhow::{Result, anyhow, bail};
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::FairSpillPool;
@@ -198,8 +198,13 @@ impl Session {
 }
 
 fn parse(text: &str) -> Result<Vec<Statement>> {
-    let statements = DFParser::parse_sql(text.trim_start_matches('\u{feff}'))?;
+    let mut statements = DFParser::parse_sql(text.trim_start_matches('\u{feff}'))?;
     anyhow::ensure!(!statements.is_empty(), "the query is empty; try `SHOW TABLES`");
+    for statement in &mut statements {
+        if let Statement::Statement(statement) = statement {
+            positions::name_sorted_columns(statement);
+        }
+    }
     Ok(statements.into())
 }
 
