@@ -8,12 +8,19 @@ use std::path::PathBuf;
 /// A search follows another after a tenth of the run so far, or at most this.
 const MAX_INTERVAL_NS: i64 = 2_000_000_000;
 
-#[derive(Default)]
 pub struct Unreached {
     /// Processes that are about to become a rank, until they have.
     pub expected: Vec<i32>,
     problems: HashMap<PathBuf, Option<&'static str>>,
     next_ns: i64,
+}
+
+impl Default for Unreached {
+    fn default() -> Self {
+        // Searches start from `run` itself, whose own symbols would take 60 ms to go through.
+        let problems = std::env::current_exe().map(|own| (own, None)).into_iter().collect();
+        Self { expected: Vec::new(), problems, next_ns: 0 }
+    }
 }
 
 impl Unreached {
