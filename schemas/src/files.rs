@@ -19,6 +19,7 @@ use tempfile::NamedTempFile;
 /// A footer's `created_by` is this, the file's checksum in hexadecimal, and a bracket. Another tool that rewrites the
 /// file puts its own name there.
 const CREATOR: &str = "tracecap version 1 (build ";
+const LEAST_OF_CREATOR: usize = 15;
 /// What stands in for the checksum while that is worked out.
 const BLANK: &str = "00000000";
 /// The creator is among a footer's last fields.
@@ -190,10 +191,10 @@ fn stated_checksum(file: &File) -> Result<Option<(u64, Vec<u8>)>> {
     let (from, mut tail) = (length.saturating_sub(TAIL_BYTES), vec![0; length.min(TAIL_BYTES) as usize]);
     file.read_exact_at(&mut tail, from)?;
     ensure!(tail.ends_with(b"PAR1"), "it is cut short or is not Parquet");
-    let creator = tail
-        .windows(CREATOR.len() + BLANK.len())
-        .enumerate()
-        .rfind(|(_, text)| text.starts_with(CREATOR.as_bytes()));
+    // A mark that is mostly there is a damaged one, which then fails the check. Other tools' share under half of it.
+    let is_mark =
+        |text: &[u8]| text.iter().zip(CREATOR.bytes()).filter(|(a, b)| **a == *b).count() >= LEAST_OF_CREATOR;
+    let creator = tail.windows(CREATOR.len() + BLANK.len()).enumerate().rfind(|(_, text)| is_mark(text));
     Ok(creator.map(|(at, text)| (from + (at + CREATOR.len()) as u64, text[CREATOR.len()..].into())))
 }
 
@@ -250,4 +251,26 @@ pub fn read_rows<T: Row>(path: &Path) -> Result<impl Iterator<Item = Result<Vec<
     let batches =
         ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?.with_batch_size(8192).build()?;
     Ok(batches.map(|batch| T::from_batch(&batch?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_mark_does_not_pass_for_another_tools() {
+        let folder = tempfile::tempdir().unwrap();
+        let path =
+            write_rows(folder.path().join("t.parquet"), [crate::tables::Code::default()]).unwrap().unwrap();
+        let whole = fs::read(&path).unwrap();
+        let at = whole.windows(CREATOR.len()).rposition(|text| text == CREATOR.as_bytes()).unwrap();
+        for (creator, passes) in
+            [(CREATOR, true), ("tracecaq version 1 (build ", false), ("parquet-mr version 1.13.1 ", true)]
+        {
+            let mut bytes = whole.clone();
+            bytes[at..at + CREATOR.len()].copy_from_slice(creator.as_bytes());
+            fs::write(&path, bytes).unwrap();
+            assert_eq!(verify(&path).is_ok(), passes, "{creator}");
+        }
+    }
 }
