@@ -197,7 +197,6 @@ fn a_wait_for_the_agent_is_not_blamed_on_the_job() {
     let job = counter(&lab);
     lab.build_with("cc", "tests/programs/without_perf.c");
     for wrapper in ["", "./without_perf"] {
-        succeed(&mut lab.command("rm -rf run count.0 count.1"));
         let run = lab.start(&format!("{wrapper} tracecap run --no-report -o run -- {job} -1 0"));
         wait_for_calls(&lab);
         let agent = lab.number("SELECT agent_pid FROM hosts");
