@@ -133,7 +133,8 @@ pub fn slowdown() {
     println!(
         "| Application | Untraced, s | Slower by, % | The agent's CPU time, % of the ranks' |\n|---|---|---|---|"
     );
-    for (name, _, program) in real_programs::prepare(&lab).into_iter().filter(|(_, mpi, _)| *mpi == MPI) {
+    for (name, _, program) in real_programs::prepare(&lab, true).into_iter().filter(|(_, mpi, _)| *mpi == MPI)
+    {
         // Timed inside the launcher, which leaves out tracecap's own start and conversion.
         let program = format!("/usr/bin/time -a -o took -f took=%e {program}");
         let time = |tracer| {
@@ -141,8 +142,8 @@ pub fn slowdown() {
             run(&lab, tracer, 2, &program);
             figure(&std::fs::read(lab.path("took")).unwrap(), "took=")
         };
-        // A hundredth is less than runs differ by, so this takes more rounds, and neither always goes first.
-        let rounds: [_; 3 * ROUNDS] = std::array::from_fn(|round| {
+        // Runs differ by as much as is measured here, so neither always goes first.
+        let rounds: [_; ROUNDS] = std::array::from_fn(|round| {
             let order = [[0, 1], [1, 0]][round % 2];
             let took = order.map(|which| time([Tracer::None, Tracer::Tracecap][which]));
             let [untraced, traced] = order.map(|which| took[which]);

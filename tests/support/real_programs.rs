@@ -1,26 +1,34 @@
-//! Real applications, with inputs that take a few seconds on two ranks.
+//! Real applications, with inputs for two ranks.
 
 use crate::support::*;
 use std::fs;
 
-/// Each application's name, MPI and command, with its input made.
-pub fn prepare(lab: &Lab) -> Vec<(&'static str, Mpi, String)> {
+/// Each application's name, MPI and command, with its input made. A large one takes about 10 s, and a small one 2.5 s.
+pub fn prepare(lab: &Lab, is_large: bool) -> Vec<(&'static str, Mpi, String)> {
+    let (cells, k_points, box_nm, order) = if is_large { (20, 16, 5.9, 3600) } else { (12, 10, 3.7, 1600) };
     let read = |name: &str| fs::read_to_string(in_repository("tests/programs").join(name)).unwrap();
     fs::write(
         lab.path("melt.lammps"),
-        read("melt.lammps").replace("0 4 0 4 0 4", "0 12 0 12 0 12").replace("run 5000", "run 1200"),
+        read("melt.lammps")
+            .replace("0 4 0 4 0 4", &format!("0 {cells} 0 {cells} 0 {cells}"))
+            .replace("run 5000", "run 1200"),
     )
     .unwrap();
-    fs::write(lab.path("silicon.in"), read("silicon.in").replace("6 6 6", "10 10 10")).unwrap();
+    fs::write(
+        lab.path("silicon.in"),
+        read("silicon.in").replace("6 6 6", &format!("{k_points} {k_points} {k_points}")),
+    )
+    .unwrap();
     let water = "#include \"oplsaa.ff/forcefield.itp\"\n#include \"oplsaa.ff/spce.itp\"\n[ system ]\nwater\n[ molecules ]\n";
     fs::write(lab.path("topol.top"), water).unwrap();
     fs::write(lab.path("grompp.mdp"), "nsteps = 1000\ndt = 0.001\n").unwrap();
-    succeed(&mut lab.command("gmx solvate -box 3.7 -p -o conf.gro"));
+    succeed(&mut lab.command(&format!("gmx solvate -box {box_nm} -p -o conf.gro")));
     succeed(&mut lab.command("gmx grompp -maxwarn 5"));
     let hpcc = fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
     fs::write(
         lab.path("hpccinf.txt"),
-        hpcc.replace("2            Ps", "1            Ps").replace("1000         Ns", "1600         Ns"),
+        hpcc.replace("2            Ps", "1            Ps")
+            .replace("1000         Ns", &format!("{order}         Ns")),
     )
     .unwrap();
     lab.take_in("tests/programs/water.nw");

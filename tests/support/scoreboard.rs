@@ -54,7 +54,7 @@ pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize)
     fs::create_dir(&kept).unwrap();
     let plant = lab.build_with("cc -shared -fPIC", "tests/programs/plant.c");
     lab.build_with("cc", "tests/programs/without_perf.c");
-    for (application, mpi, command) in real_programs::prepare(&lab).into_iter().take(apps) {
+    for (application, mpi, command) in real_programs::prepare(&lab, false).into_iter().take(apps) {
         let mut trial = |faults: usize| {
             let victim = random.random_range(0..2);
             // Beside a second fault, sharing a CPU would change what that one is.
