@@ -28,6 +28,27 @@ fn a_thief_on_an_idle_cpu_costs_nothing() {
 }
 
 #[test]
+fn short_lived_threads_are_told_from_short_lived_strangers() {
+    let lab = Lab::new();
+    lab.build_with("cc", "tests/programs/without_perf.c");
+    let job = Mpi::Mpich.run(1, &lab.build(Mpi::Mpich, "tests/programs/fleeting.c"));
+    for perf in [Perf::Allowed, Perf::Refused] {
+        for (kind, cause, other) in [
+            ("threads", "oversubscription", "cpu-contention"),
+            ("strangers", "cpu-contention", "oversubscription"),
+        ] {
+            eventually(&lab, perf, &format!("{job} {kind}"), |report| {
+                let lost_s = |cause: &str| -> f64 {
+                    let findings = report["findings"].as_array().unwrap().iter();
+                    findings.filter(|it| it["cause"] == cause).flat_map(|it| it["lost_s"].as_f64()).sum()
+                };
+                lost_s(cause) > 0.2 && lost_s(other) < lost_s(cause) / 5.0
+            });
+        }
+    }
+}
+
+#[test]
 fn sleep_by_choice_is_no_fault_of_the_system() {
     harmless("sleeper", 2, |report| {
         let first = &report["findings"][0];

@@ -1,11 +1,13 @@
 //! What the kernel does with the job's threads: time off the CPU, migrations and samples.
 //!
 //! A thread's [`timeline`] is fed by [`perf`] events or, where those are refused, by an [`estimate`] from
-//! `/proc` and the probe. At each tick, [`rivals`] says who had the CPU while a thread was preempted.
+//! `/proc` and the probe. At each tick, [`rivals`] and [`fleeting`] say who had the CPU while a thread was
+//! preempted.
 
 mod blockage;
 mod blocked;
 mod estimate;
+mod fleeting;
 pub(crate) mod perf;
 mod quota;
 mod rivals;
@@ -19,6 +21,7 @@ use super::code::Stack;
 use super::mapping::Mapping;
 use super::output::{Batch, Space};
 use estimate::Estimate;
+use fleeting::Fleeting;
 use itertools::Itertools;
 use quota::Quota;
 use rivals::Rivals;
@@ -65,12 +68,15 @@ struct Thread {
     task: Task,
     source: Source,
     timeline: Timeline,
+    /// Its CPU time when [`fleeting`] last looked.
+    ran_ns: i64,
 }
 
 struct Watched {
     identity: Identity,
     main: Option<Task>,
     threads: BTreeMap<i32, Thread>,
+    fleeting: Fleeting,
     lost_events: i64,
     died: bool,
     exit_ns: Option<i64>,
@@ -115,6 +121,7 @@ impl Scheduler {
             identity: identity.clone(),
             main: Task::open(pid, pid),
             threads: BTreeMap::new(),
+            fleeting: Fleeting::new(pid),
             lost_events: 0,
             died: false,
             exit_ns: None,
@@ -207,7 +214,7 @@ impl Scheduler {
         let slower = std::mem::replace(&mut self.period_ns, period_ns) != period_ns;
         let mut job = Vec::new();
         for watched in self.processes.values_mut() {
-            for (&tid, Thread { task, source, timeline }) in &mut watched.threads {
+            for (&tid, Thread { task, source, timeline, .. }) in &mut watched.threads {
                 match source {
                     Source::Perf(events) if slower => events.set_period(period_ns),
                     Source::Perf(_) => {}
@@ -226,6 +233,7 @@ impl Scheduler {
         let spells = self.rows.unattributed();
         self.quota.get_mut().into_iter().flatten().for_each(|quota| quota.claim(spells));
         self.rivals.attribute(spells, job, |pid| self.processes.contains_key(&pid), now);
+        fleeting::attribute(spells, self.processes.values_mut());
     }
 
     /// Each rank's process, and the CPU that its main thread was last on.
@@ -295,7 +303,8 @@ impl Watched {
             let events = period_ns.and_then(|period_ns| perf::Events::open(tid, period_ns).ok());
             let source = events.map_or_else(|| Source::Proc(Estimate::new(&task, now)), Source::Perf);
             let timeline = Timeline::new(self.identity.clone(), tid, task.stat().as_ref(), now);
-            self.threads.insert(tid, Thread { task, source, timeline });
+            let (ran_ns, _) = task.times().unwrap_or_default();
+            self.threads.insert(tid, Thread { task, source, timeline, ran_ns });
         }
         self.threads.get_mut(&tid)
     }

@@ -194,7 +194,7 @@ impl Rivals {
     }
 }
 
-fn covers(budget_ns: i64, spell: &OffCpu) -> bool {
+pub fn covers(budget_ns: i64, spell: &OffCpu) -> bool {
     2 * budget_ns >= spell.duration_ns
 }
 
