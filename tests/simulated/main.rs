@@ -3,6 +3,7 @@
 mod archive;
 mod cases;
 mod fuzz;
+mod polling;
 mod program;
 mod simulator;
 

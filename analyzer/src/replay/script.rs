@@ -17,6 +17,8 @@ use tracecap_wire::{Action, Form, Pattern};
 
 /// Polls that are no further apart than this, not counting time off the CPU, are one wait.
 const POLL_GAP_NS: i64 = 5_000;
+/// An interrupt parts them for up to this long, and the scheduler does not show it.
+const INTERRUPT_NS: i64 = 200_000;
 
 /// What one window has added.
 #[derive(Default)]
@@ -48,6 +50,8 @@ pub struct Track {
     earlier_openings: u64,
     /// Polls that found nothing, held back in case the next call ends their wait.
     polling: Option<Step>,
+    /// How much more of that wait may be interrupts: half of its time in polls. More is the program's work.
+    interruptible_ns: i64,
     end: i64,
     spells: Spells,
     pub trail: Trail,
@@ -85,11 +89,18 @@ fn ends_polling(site: &Site) -> bool {
 
 impl Track {
     /// How much of the gap between held polls and a call at `start` the thread did not idle in.
-    fn worked_ns(&self, polls: &Step, start: i64) -> i64 {
+    fn worked_ns(&mut self, polls: &Step, start: i64) -> i64 {
         let gap = start - polls.end;
         // Going to sleep and waking take time of their own.
         let is_idle = gap <= POLL_GAP_NS || gap - self.spells.off_cpu_ns(polls.end..start) <= gap / 4;
-        if is_idle { 0 } else { gap }
+        if is_idle {
+            return 0;
+        }
+        if gap > self.interruptible_ns.min(INTERRUPT_NS) {
+            return gap;
+        }
+        self.interruptible_ns -= gap;
+        0
     }
 
     fn take_lines(&mut self) -> Option<Lines> {
@@ -208,6 +219,7 @@ impl<'a> Script<'a> {
                 lines: Lines::default(),
                 earlier_openings: 0,
                 polling: None,
+                interruptible_ns: 0,
                 end: i64::MIN,
                 spells: self.spells.remove(&(process, tid)).unwrap_or_default(),
                 trail: Trail { process, tid, ..Trail::default() },
@@ -310,7 +322,10 @@ impl<'a> Script<'a> {
         track.trail.add(&step, &track.lines.ops[ops..], call, worked_ns);
         let step = Step { start: polled_from.unwrap_or(start), ..step };
         match call.outcome {
-            Outcome::Empty => track.polling = Some(step),
+            Outcome::Empty => {
+                let earlier_ns = polled_from.map_or(0, |_| track.interruptible_ns);
+                (track.polling, track.interruptible_ns) = (Some(step), earlier_ns + (track.end - start) / 2);
+            }
             _ => track.lines.steps.push(step),
         }
     }
