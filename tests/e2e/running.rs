@@ -32,15 +32,36 @@ fn a_signal_reaches_the_job() {
 #[test]
 fn an_empty_trace_is_no_clean_bill_of_health() {
     let lab = Lab::new();
-    let fixed = lab.build_with("cc -static", "tests/programs/without_perf.c");
-    for (job, reason) in [("true", "made no MPI call"), (&*format!("{fixed} true"), "linked statically")] {
-        let said = text(&lab.trace(job).stderr).split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(
-            said.contains("No process was traced") && said.contains(reason) && !said.contains("No finding"),
-            "{said}"
+    let said = |job: &str| text(&lab.trace(job).stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+    let empty = said("true");
+    assert_says(&empty, &["No process was traced", "made no MPI call"]);
+    assert!(!empty.contains("No finding"), "{empty}");
+    assert_eq!(lab.report()["ruled_out"], serde_json::json!([]));
+    assert_eq!(outcome(&mut lab.command("tracecap report run --fail-over 5")).status.code(), Some(1));
+
+    // The agent may or may not find it in the moment that it lives.
+    let fixed = said(&format!("{} true", lab.build_with("cc -static", "tests/programs/without_perf.c")));
+    assert!(fixed.contains("linked statically") && !fixed.contains("No finding:"), "{fixed}");
+    assert_eq!(lab.report()["ruled_out"], serde_json::json!([]));
+}
+
+#[test]
+fn the_set_up_is_the_ranks_and_not_its_wrappers() {
+    let lab = Lab::new();
+    let program = lab.build(Mpi::OpenMpi, "tests/programs/exchange.c");
+    // The agent first meets each process with a launch of its own, as it does when it reads one during an `exec`.
+    let inner = format!("sleep 0.5; ulimit -n 777; PMIX_NAMESPACE=$KEPT OMP_NUM_THREADS=1 exec {program}");
+    fs::write(lab.path("inner"), inner).unwrap();
+    fs::write(lab.path("outer"), "KEPT=$PMIX_NAMESPACE PMIX_NAMESPACE=$$ exec sh inner").unwrap();
+    lab.trace(&Mpi::OpenMpi.run(2, "sh outer"));
+    lab.assert_whole();
+    let ranks = lab.sql("SELECT * FROM processes WHERE mpi_library IS NOT NULL");
+    assert_eq!((ranks.len(), &ranks[0]["launch"]), (2, &ranks[1]["launch"]));
+    for rank in ranks {
+        assert_eq!(
+            [&rank["command"], &rank["settings"]["OMP_NUM_THREADS"], &rank["limits"]["open_files"]],
+            [&*program, "1", "777"]
         );
-        assert_eq!(lab.report()["ruled_out"], serde_json::json!([]));
-        assert_eq!(outcome(&mut lab.command("tracecap report run --fail-over 5")).status.code(), Some(1));
     }
 }
 

@@ -84,6 +84,9 @@ impl Traced {
     /// Follows a process that the probe does not see into.
     pub fn watch_from_outside(&mut self, why: &str, host: &mut Shared) {
         let State { row, proc, addresses, .. } = &mut self.state;
+        if !self.streams.is_empty() && row.mpi_library.is_none() {
+            setup::read_program(row, proc);
+        }
         (row.untraceable, row.world_size) = (Some(why.into()), row.launcher_size);
         row.stored_segments = super::mounts::Mounts::of(proc).stored_segments(proc);
         setup::add_libraries(row, addresses.libraries());
@@ -98,6 +101,13 @@ impl Traced {
 
     pub fn add_thread(&mut self, mapping: Mapping, host: &mut Shared) {
         let stream = Stream::new(self.has_own_ids.then_some(self.pid()), mapping);
+        // Each program that a process runs brings one transport ring. Communicators depend on the launch that MPI began in.
+        let State { row, proc, .. } = &mut self.state;
+        let is_next_program = stream.tid == 0 && (!self.streams.is_empty() || row.untraceable.is_some());
+        if is_next_program && row.mpi_library.is_none() {
+            setup::read_program(row, proc);
+            host.batch.add(std::slice::from_ref(row));
+        }
         host.scheduler.watch(self.pid(), Identity::of(&self.state.row));
         // The transport ring is no thread's own.
         let (tid, ring) =

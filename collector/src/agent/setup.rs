@@ -101,31 +101,38 @@ pub fn host(start_ns: i64) -> Host {
 }
 
 pub fn process(proc: &Proc, host: &Host, start_ns: i64) -> Process {
+    let process = identity((&host.part, proc.pid, start_ns));
+    let mut row = Process { host: host.host.clone(), process, pid: proc.pid, start_ns, ..Process::default() };
+    row.launch = own_launch(&row);
+    read_program(&mut row, proc);
+    row
+}
+
+/// What a wrapper may change before it becomes the rank. During an `exec` the environment reads empty or cut short,
+/// so this is read again for each program that the process runs.
+pub fn read_program(row: &mut Process, proc: &Proc) {
     let environment = environment_of(proc);
-    let launched = Launched::detect(proc, &environment);
+    if let Some(launched) = Launched::detect(proc, &environment) {
+        (row.rank, row.launcher, row.launcher_size) =
+            (Some(launched.rank), Some(launched.launcher().into()), launched.size);
+        row.launch = launched.launch.into();
+    }
+    let words = proc.cmdline().unwrap_or_default();
+    // What is known of a process that has since died stays.
+    if words.is_empty() && !row.limits.is_empty() {
+        return;
+    }
     let settings =
         environment.iter().filter(|(name, _)| SETTING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
-    let mut row = Process {
-        host: host.host.clone(),
-        process: identity((&host.part, proc.pid, start_ns)),
-        rank: launched.as_ref().map(|launched| launched.rank),
-        launcher: launched.as_ref().map(|launched| launched.launcher().into()),
-        launcher_size: launched.as_ref().and_then(|launched| launched.size),
-        slurm_step: environment
-            .get("SLURM_JOB_ID")
-            .zip(environment.get("SLURM_STEP_ID"))
-            .map(|(job, step)| format!("{job}.{step}").into()),
-        pid: proc.pid,
-        command: secrets::command_line(&proc.cmdline().unwrap_or_default()).into(),
-        cpu_binding: ranges::format(allowed_cpus(Some(proc.pid))).into(),
-        limits: limits(proc.pid),
-        mounts: Mounts::of(proc).usual_folders(proc),
-        settings: settings.map(|(name, value)| (name.clone(), secrets::value(name, value))).collect(),
-        start_ns,
-        ..Process::default()
-    };
-    row.launch = launched.map_or_else(|| own_launch(&row), |launched| launched.launch.into());
-    row
+    row.settings = settings.map(|(name, value)| (name.clone(), secrets::value(name, value))).collect();
+    row.slurm_step = environment
+        .get("SLURM_JOB_ID")
+        .zip(environment.get("SLURM_STEP_ID"))
+        .map(|(job, step)| format!("{job}.{step}").into());
+    row.command = secrets::command_line(&words).into();
+    row.cpu_binding = ranges::format(allowed_cpus(Some(proc.pid))).into();
+    row.limits = limits(proc.pid);
+    row.mounts = Mounts::of(proc).usual_folders(proc);
 }
 
 /// The launch of a process that is alone in it.

@@ -44,6 +44,7 @@ impl Unreached {
                 let problem = (!is_known(pid))
                     .then(|| self.problem(pid))
                     .flatten()
+                    .filter(|_| has_begun(pid))
                     .filter(|_| depth <= 1 || Launched::of(pid).is_some());
                 found.extend(problem.map(|problem| (pid, problem)));
                 match is_known(pid) || problem.is_some() {
@@ -64,4 +65,11 @@ impl Unreached {
             .entry(family::program(pid)?)
             .or_insert_with(|| untraceable::problem(format!("/proc/{pid}/exe").as_ref()))
     }
+}
+
+/// Halfway through an `exec`, a process already shows its new program, but no arguments and no environment yet.
+fn has_begun(pid: i32) -> bool {
+    procfs::process::Process::new(pid)
+        .and_then(|process| process.cmdline())
+        .is_ok_and(|words| !words.is_empty())
 }
