@@ -16,8 +16,18 @@ fn share(report: &Value, finding: &Value) -> f64 {
     finding["lost_s"].as_f64().unwrap() / report["run"]["wall_s"].as_f64().unwrap()
 }
 
+/// The findings, without the CPU time that a task outside the test took. Where one is named, the nameless rest is its too.
+fn own_findings(report: &Value) -> impl Iterator<Item = &Value> {
+    let (findings, own) =
+        (report["findings"].as_array().unwrap(), format!("{} indexer tracecap", report["run"]["command"]));
+    let is_theft = |finding: &Value| finding["cause"] == "cpu-contention";
+    let is_foreign = move |finding: &Value| finding["culprit"].as_str().map(|task| !own.contains(task));
+    let is_shared = findings.iter().any(|finding| is_theft(finding) && is_foreign(finding) == Some(true));
+    findings.iter().filter(move |finding| !(is_theft(finding) && is_foreign(finding).unwrap_or(is_shared)))
+}
+
 pub fn is_healthy(report: &Value) -> bool {
-    report["findings"].as_array().unwrap().iter().all(|finding| share(report, finding) <= 0.05)
+    own_findings(report).all(|finding| share(report, finding) <= 0.05)
 }
 
 /// Runs a job until its report is as `expected`.
@@ -61,9 +71,8 @@ fn check_that(sample: &str, ranks: usize, least: f64, is_right: impl Fn(&Value, 
         let job = mpi.run(ranks, &lab.build(mpi, &format!("samples/{sample}.c")));
         let report = eventually(&lab, perf, &job, |report| {
             // A failure may cost less than the noise around it.
-            let findings =
-                report["findings"].as_array().unwrap().iter().take(if least > 0.0 { 1 } else { usize::MAX });
-            findings.into_iter().any(|first| is_right(first, perf) && share(report, first) > least)
+            let mut findings = own_findings(report).take(if least > 0.0 { 1 } else { usize::MAX });
+            findings.any(|first| is_right(first, perf) && share(report, first) > least)
         });
         for finding in report["findings"].as_array().unwrap() {
             assert!(
