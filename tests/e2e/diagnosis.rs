@@ -141,14 +141,18 @@ fn a_wait_for_a_gpu_is_named_by_its_line() {
 }
 
 #[test]
-fn spinning_in_a_gpus_driver_is_seen_by_sampling() {
+fn spinning_in_a_gpus_driver_and_sleeping_in_a_copy_are_seen() {
     let lab = Lab::new();
     let driver = lab.build_with("cc -shared -fPIC -Wl,-soname,libcuda.so.1", "tests/programs/fake_cuda.c");
     std::fs::rename(lab.path(&driver), lab.path("libcuda.so.1")).unwrap();
     let program =
-        lab.build_with("mpicc.mpich -Wl,-rpath,$ORIGIN libcuda.so.1", "tests/programs/static_cuda.c");
+        lab.build_with("mpicc.mpich -Wl,-rpath,$ORIGIN libcuda.so.1", "tests/programs/cuda_waits.c");
     eventually(&lab, Perf::Allowed, &Mpi::Mpich.run(2, &program), |report| {
         report["findings"][0]["cause"] == "gpu-wait" && report["findings"][0]["culprit"] == "libcuda.so.1"
+    });
+    eventually(&lab, Perf::Allowed, &Mpi::Mpich.run(2, &format!("{program} copy")), |report| {
+        let first = &report["findings"][0];
+        first["cause"] == "gpu-wait" && first["culprit"].to_string().contains("cudaMemcpyAsync from main")
     });
 }
 

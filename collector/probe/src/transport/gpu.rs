@@ -14,11 +14,16 @@ macro_rules! waits {
 }
 
 waits! {
-    cudaDeviceSynchronize cudaStreamSynchronize cudaStreamSynchronize_ptsz cudaEventSynchronize cudaMemcpy cudaMemcpy_ptds
-    cuCtxSynchronize cuStreamSynchronize cuStreamSynchronize_ptsz cuEventSynchronize
-    hipDeviceSynchronize hipStreamSynchronize hipEventSynchronize hipMemcpy
+    cudaDeviceSynchronize cudaStreamSynchronize cudaStreamSynchronize_ptsz cudaEventSynchronize
+    cuCtxSynchronize cuCtxSynchronize_v2 cuStreamSynchronize cuStreamSynchronize_ptsz cuEventSynchronize
+    hipDeviceSynchronize hipStreamSynchronize hipEventSynchronize
     zeCommandQueueSynchronize zeCommandListHostSynchronize zeEventHostSynchronize zeFenceHostSynchronize
     clFinish clWaitForEvents
+    // With pageable memory, even an asynchronous copy waits for the kernels before it.
+    cudaMemcpy cudaMemcpy_ptds cudaMemcpyAsync cudaMemcpyAsync_ptsz
+    cuMemcpyDtoH_v2 cuMemcpyDtoH_v2_ptds cuMemcpyDtoHAsync_v2 cuMemcpyDtoHAsync_v2_ptsz
+    cuMemcpyHtoD_v2 cuMemcpyHtoD_v2_ptds cuMemcpyHtoDAsync_v2 cuMemcpyHtoDAsync_v2_ptsz
+    hipMemcpy hipMemcpyAsync hipMemcpyWithStream
 }
 
 fn on_wait(call: Call, name: &str) -> usize {
