@@ -8,16 +8,15 @@ NAMED double solve(void) { return compute(150); }
 
 int main(int argc, char **argv)
 {
-    static MPI_Request requests[MESSAGES];
     int value = 0;
     start(argc, argv);
     for (int step = 0; step < 6; step++) {
+        /* Sent one by one, since thousands of pending sends are slow by themselves in Open MPI. */
         for (int i = 0; rank == 0 && i < MESSAGES; i++)
-            MPI_Isend(&value, 1, MPI_INT, 1, i, MPI_COMM_WORLD, requests + i);
+            MPI_Send(&value, 1, MPI_INT, 1, i, MPI_COMM_WORLD);
         MPI_Barrier(MPI_COMM_WORLD);
         for (int i = 0; rank == 1 && i < MESSAGES; i++)
             MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, faulty ? MESSAGES - 1 - i : i, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        MPI_Waitall(rank == 0 ? MESSAGES : 0, requests, MPI_STATUSES_IGNORE);
         agree(solve());
     }
     return MPI_Finalize();

@@ -1,5 +1,6 @@
 //! Each founding case, by its one command. `tests/simulated/cases.rs` has the parts that take a real fabric.
 
+use crate::diagnosis::TRIES;
 use crate::support::*;
 use crate::terminal::Terminal;
 use serde_json::Value;
@@ -8,9 +9,21 @@ use serde_json::Value;
 #[track_caller]
 fn case(number: &str, cause: &str, phrases: &[&str]) -> (Value, Value) {
     let lab = Lab::as_caller();
-    let mut command = lab.program(in_repository("samples/case"));
-    let output = succeed(command.env("TRACECAP", lab.path("tracecap")).args([number, "--format", "json"]));
-    let compared: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let mut compared = Value::Null;
+    // Other work on this machine may cost more than a failure does, and is then rightly listed before it.
+    for _ in 0..TRIES {
+        let _ = std::fs::remove_dir_all(lab.path(&format!("case-{number}")));
+        let mut command = lab.program(in_repository("samples/case"));
+        let output =
+            succeed(command.env("TRACECAP", lab.path("tracecap")).args([number, "--format", "json"]));
+        compared = serde_json::from_slice(&output.stdout).unwrap();
+        let report = lab.json(&format!("tracecap report case-{number}/bad --format json"));
+        let place =
+            report["findings"].as_array().unwrap().iter().position(|finding| finding["cause"] == cause);
+        if place.is_none_or(|place| place < 3) {
+            break;
+        }
+    }
     let found = compared["findings"].as_array().unwrap().iter().find(|finding| finding["cause"] == cause);
     let found = found.unwrap_or_else(|| panic!("{compared:#}")).clone();
     assert!(phrases.iter().all(|phrase| found["summary"].as_str().unwrap().contains(phrase)), "{found:#}");

@@ -4,7 +4,7 @@ use crate::support::*;
 use serde_json::{Value, json};
 
 /// Other work on this machine is a true finding that the sample did not plant, so a run may be repeated.
-const TRIES: usize = 4;
+pub const TRIES: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Perf {
