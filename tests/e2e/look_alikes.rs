@@ -28,6 +28,17 @@ fn a_thief_on_an_idle_cpu_costs_nothing() {
 }
 
 #[test]
+fn a_thief_that_moves_is_one_finding() {
+    let lab = Lab::new();
+    let job = Mpi::Mpich.run(1, &lab.build(Mpi::Mpich, "tests/programs/restless_thief.c"));
+    eventually(&lab, Perf::Allowed, &job, |report| {
+        let findings = report["findings"].as_array().unwrap();
+        let is_nameless = |it: &Value| it["cause"] == "cpu-contention" && it["culprit"].is_null();
+        findings.iter().any(|it| it["culprit"] == "indexer") && !findings.iter().any(is_nameless)
+    });
+}
+
+#[test]
 fn short_lived_threads_are_told_from_short_lived_strangers() {
     let lab = Lab::new();
     lab.build_with("cc", "tests/programs/without_perf.c");

@@ -24,6 +24,10 @@ const WORTH_A_SEARCH_NS: i64 = 1_000_000;
 const SEARCH_INTERVAL_NS: std::ops::RangeInclusive<i64> = 40_000_000..=1_000_000_000;
 /// Searches take at most one part in this many of a CPU.
 const SEARCH_DUTY: i64 = 200;
+/// A search does not wait for its turn once nameless tasks have taken this many times what it costs.
+const URGENT_LOSS: i64 = 10;
+/// A task that moves may have run, unseen, on a CPU that it was on so recently.
+const RECENT_NS: i64 = 500_000_000;
 const FORGET_IDLE_NS: i64 = 30_000_000_000;
 const MAX_SUSPECTS: usize = 256;
 
@@ -41,7 +45,22 @@ struct Taker {
     pid: i32,
     user: Option<Text>,
     cpu: i32,
+    /// The CPU that it was on before, and when it left that.
+    left: Option<(i32, i64)>,
     budget_ns: i64,
+}
+
+impl Taker {
+    fn move_to(&mut self, cpu: i32, now: i64) {
+        let last = std::mem::replace(&mut self.cpu, cpu);
+        self.left =
+            if last == cpu { self.left.filter(|(_, at)| now - at < RECENT_NS) } else { Some((last, now)) };
+    }
+
+    /// The agent's threads may have run on any CPU.
+    fn may_have_been_on(&self, cpu: Option<i32>) -> bool {
+        self.user.is_none() || self.left.is_some_and(|(left, _)| Some(left) == cpu)
+    }
 }
 
 struct Suspect {
@@ -61,6 +80,9 @@ pub struct Rivals {
     last_tick: i64,
     next_search: i64,
     search_interval: i64,
+    /// The CPU time of the last search, and the time lost to nameless tasks since.
+    search_ns: i64,
+    nameless_ns: i64,
 }
 
 impl Rivals {
@@ -70,6 +92,7 @@ impl Rivals {
             pid: std::process::id() as i32,
             user: None,
             cpu: 0,
+            left: None,
             budget_ns: 0,
         };
         let (suspects, cpu_ns) = Default::default();
@@ -81,6 +104,8 @@ impl Rivals {
             last_tick: now,
             next_search: 0,
             search_interval: 0,
+            search_ns: 0,
+            nameless_ns: 0,
         };
         rivals.cpu_ns = every_process().map(|stat| (stat.pid, task::cpu_ns(&stat))).collect();
         rivals
@@ -106,12 +131,13 @@ impl Rivals {
             self.refresh(tick_ns, now);
         }
         self.charge_strangers(&mut spells);
-        if total(&spells) >= WORTH_A_SEARCH_NS && now >= self.next_search {
+        let is_due = now >= self.next_search || self.nameless_ns > URGENT_LOSS * self.search_ns;
+        if total(&spells) >= WORTH_A_SEARCH_NS && is_due {
             self.search(&is_job, tick_ns, now);
             self.charge_strangers(&mut spells);
         }
 
-        let mut names = HashMap::default();
+        let (mut names, mut nameless_ns) = (HashMap::default(), 0);
         for spell in spells {
             let beside = job.iter_mut().filter(|time| Some(time.cpu) == spell.cpu && time.tid != spell.tid);
             if let Some(time) = beside.max_by_key(|time| time.ns).filter(|time| covers(time.ns, spell)) {
@@ -120,8 +146,11 @@ impl Rivals {
                     || crate::read_trimmed(format!("/proc/{pid}/task/{}/comm", time.tid)).map(Text::from);
                 spell.taken_by = names.entry(time.tid).or_insert_with(name).clone();
                 (spell.taken_by_pid, spell.taken_by_process) = (Some(pid), Some(process));
+            } else {
+                nameless_ns += spell.duration_ns;
             }
         }
+        self.nameless_ns += nameless_ns.min(tick_ns);
     }
 
     /// Takes out the spells that a task outside the job can account for.
@@ -136,9 +165,9 @@ impl Rivals {
                 };
                 let takers =
                     self.suspects.values_mut().map(|suspect| &mut suspect.taker).chain([&mut self.agent]);
-                // The agent's threads may have run on any CPU.
-                let near =
-                    takers.filter(|taker| cpus.contains(&taker.cpu) || anywhere && taker.user.is_none());
+                let near = takers.filter(|taker| {
+                    cpus.contains(&taker.cpu) || anywhere && taker.may_have_been_on(spell.cpu)
+                });
                 let Some(taker) =
                     near.max_by_key(|taker| taker.budget_ns).filter(|taker| covers(taker.budget_ns, spell))
                 else {
@@ -164,7 +193,8 @@ impl Rivals {
             let ran = total - std::mem::replace(ran_ns, total);
             taker.budget_ns = taker.budget_ns.clamp(0, tick_ns / 8) + ran.min(tick_ns);
             if let Some(stat) = (ran > 0).then(|| task.stat()).flatten() {
-                (taker.cpu, *active_at) = (stat.processor.unwrap_or(-1), now);
+                taker.move_to(stat.processor.unwrap_or(-1), now);
+                *active_at = now;
             }
             now - *active_at < FORGET_IDLE_NS
         });
@@ -189,8 +219,8 @@ impl Rivals {
         }
         let interval = if self.suspects.len() > known { 0 } else { 2 * self.search_interval };
         self.search_interval = interval.clamp(*SEARCH_INTERVAL_NS.start(), *SEARCH_INTERVAL_NS.end());
-        self.next_search =
-            now + self.search_interval.max(SEARCH_DUTY * (read_ns(ClockId::ThreadCPUTime) - started));
+        (self.search_ns, self.nameless_ns) = (read_ns(ClockId::ThreadCPUTime) - started, 0);
+        self.next_search = now + self.search_interval.max(SEARCH_DUTY * self.search_ns);
     }
 }
 
@@ -220,6 +250,7 @@ impl Suspect {
             pid: process.pid,
             user: Some(user),
             cpu: stat.processor?,
+            left: None,
             budget_ns,
         };
         Some(Self { task, taker, ran_ns, active_at: now })
