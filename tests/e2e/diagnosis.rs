@@ -152,7 +152,7 @@ fn spinning_in_a_gpus_driver_and_sleeping_in_a_copy_are_seen() {
     });
     eventually(&lab, Perf::Allowed, &Mpi::Mpich.run(2, &format!("{program} copy")), |report| {
         let first = &report["findings"][0];
-        first["cause"] == "gpu-wait" && first["culprit"].to_string().contains("cudaMemcpyAsync from main")
+        first["cause"] == "gpu-wait" && first["culprit"].to_string().contains("cudaMemcpy2DAsync from main")
     });
 }
 

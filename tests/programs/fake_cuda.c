@@ -9,7 +9,9 @@ void spin_for_gpu(void)
 }
 
 /* A copy to pageable memory waits for the kernels before it, asleep if the program asked for that. */
-int cudaMemcpyAsync(void *to, const void *from, size_t bytes, int kind, void *stream)
+int cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height, int kind, void *stream)
 {
-    return usleep(10000);
+    usleep(10000);
+    /* These two come on the stack. */
+    return kind == 7 && stream == (void *)8 ? 0 : 1;
 }

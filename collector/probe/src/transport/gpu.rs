@@ -8,8 +8,8 @@ use tracecap_wire::transport::What;
 const LEAST_TICKS: u64 = 100_000;
 
 macro_rules! waits {
-    ($($name:ident)*) => {
-        export! { crate::loader::ANY_LIBRARY; $($name => |call| on_wait(call, stringify!($name)),)* }
+    ($($name:ident $(($arguments:literal))?)*) => {
+        export! { crate::loader::ANY_LIBRARY; $($name $(($arguments))? => |call| on_wait(call, stringify!($name)),)* }
     };
 }
 
@@ -24,6 +24,11 @@ waits! {
     cuMemcpyDtoH_v2 cuMemcpyDtoH_v2_ptds cuMemcpyDtoHAsync_v2 cuMemcpyDtoHAsync_v2_ptsz
     cuMemcpyHtoD_v2 cuMemcpyHtoD_v2_ptds cuMemcpyHtoDAsync_v2 cuMemcpyHtoDAsync_v2_ptsz
     hipMemcpy hipMemcpyAsync hipMemcpyWithStream
+    cudaMemcpy2D(7) cudaMemcpy2D_ptds(7) cudaMemcpy2DAsync(8) cudaMemcpy2DAsync_ptsz(8)
+    cudaMemcpy3D cudaMemcpy3D_ptds cudaMemcpy3DAsync cudaMemcpy3DAsync_ptsz
+    cuMemcpy2D_v2 cuMemcpy2D_v2_ptds cuMemcpy2DAsync_v2 cuMemcpy2DAsync_v2_ptsz
+    cuMemcpy3D_v2 cuMemcpy3D_v2_ptds cuMemcpy3DAsync_v2 cuMemcpy3DAsync_v2_ptsz
+    hipMemcpy2D(7) hipMemcpy2DAsync(8) hipMemcpy3D hipMemcpy3DAsync
 }
 
 fn on_wait(call: Call, name: &str) -> usize {

@@ -27,6 +27,8 @@ use tracecap_wire::transport::{Address, address};
 pub struct Call {
     frame: Frame,
     real: usize,
+    /// How many words to pass on. Reading more than the caller has pushed could run off its stack.
+    arguments: usize,
 }
 
 impl Call {
@@ -36,7 +38,12 @@ impl Call {
 
     /// Calls the real function. A thread may be cancelled in it.
     fn forward(self) -> usize {
-        invoke(self.real, std::array::from_fn(|index| self.word(index)))
+        type Real =
+            unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> usize;
+        let [a, b, c, d, e, f, g, h] =
+            std::array::from_fn(|index| if index < self.arguments { self.word(index) } else { 0 });
+        // SAFETY: all wrapped functions take at most eight integers or pointers, and ignore surplus ones.
+        unsafe { std::mem::transmute::<usize, Real>(self.real)(a, b, c, d, e, f, g, h) }
     }
 
     /// Calls the real function, and then `observe` with its result and errno, which stay as they are.
@@ -92,15 +99,17 @@ fn peek<const BYTES: usize>(at: usize, length: usize) -> Option<[u8; BYTES]> {
 }
 
 /// Exports each name, with its handler. A handler runs only in a traced process, and for the `$library` we know.
+/// A function with more than six arguments has their number after its name.
 macro_rules! export {
-    ($library:expr; $($name:ident => $handler:expr,)*) => {$(
+    ($library:expr; $($name:ident $(($arguments:literal))? => $handler:expr,)*) => {$(
         #[allow(non_snake_case, reason = "the names are the libraries'")]
         mod $name {
             use super::*;
 
             extern "C-unwind" fn enter(frame: crate::arch::Frame, next: &crate::loader::Next, entry: usize) -> usize {
                 let (real, is_known) = next.for_caller(entry, frame.return_address(), $library);
-                let (call, handler): (_, fn(Call) -> usize) = (Call { frame, real }, $handler);
+                let call = Call { frame, real, arguments: [$($arguments,)? 6][0] };
+                let handler: fn(Call) -> usize = $handler;
                 if is_known && crate::agent::is_wanted() { handler(call) } else { call.forward() }
             }
 
