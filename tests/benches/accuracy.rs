@@ -1,6 +1,9 @@
-//! The scoreboard in full. `SEED` chooses the faults, and `RUNS` how many single ones each application gets.
+//! The scoreboard in full. `SEED` chooses the faults, and `RUNS` how many single ones each program gets.
+//! `MPICH_BUILDS` is a folder with builds of the four applications for MPICH, which Debian lacks.
 
+use crate::real_programs::{Program, applications, solver};
 use crate::scoreboard::{self, CAUSES, Trial};
+use crate::support::*;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -8,11 +11,36 @@ fn lost_s(finding: &Value) -> f64 {
     finding["lost_s"].as_f64().unwrap()
 }
 
+/// How much longer a run took than the healthy ones around a trial.
+fn slowdown_s(trial: &Trial, wall_s: f64) -> f64 {
+    wall_s - trial.healthy_s.iter().sum::<f64>() / 2.0
+}
+
+fn programs(lab: &Lab) -> Vec<Program> {
+    let packaged = applications(lab, false);
+    let for_mpich = |folder: String| {
+        packaged.each_ref().map(|Program { name, command, .. }| Program {
+            name,
+            mpi: Mpi::Mpich,
+            command: format!("{folder}/{command}"),
+        })
+    };
+    let built = std::env::var("MPICH_BUILDS").map(for_mpich).into_iter().flatten();
+    lab.take_in("tests/programs/water.nw");
+    let nwchem = Program { name: "NWChem", mpi: Mpi::Mpich, command: "nwchem.mpich water.nw".into() };
+    built.chain([nwchem]).chain(packaged).chain(MPIS.map(|mpi| solver(lab, mpi))).collect()
+}
+
 fn score(what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
-    let missed = trials.iter().filter(|trial| !is_right(trial)).collect_vec();
-    let by_application = missed.iter().counts_by(|trial| trial.application).into_iter().sorted();
-    let by_application = by_application.map(|(name, times)| format!("{name} {times}")).join(", ");
-    println!("| {what} | {} of {} | {by_application} |", trials.len() - missed.len(), trials.len());
+    let missed = trials.iter().copied().filter(|trial| !is_right(trial)).collect_vec();
+    let by_program = missed.iter().counts_by(|trial| trial.program).into_iter().sorted();
+    let by_program = by_program.map(|(name, times)| format!("{name} {times}")).join(", ");
+    let right = |mpis: &[Mpi]| {
+        let count = |trials: &[&Trial]| trials.iter().filter(|trial| mpis.contains(&trial.mpi)).count();
+        format!("{} of {}", count(trials) - count(&missed), count(trials))
+    };
+    let [open_mpi, mpich] = MPIS.map(|mpi| right(&[mpi]));
+    println!("| {what} | {} | {open_mpi} | {mpich} | {by_program} |", right(&MPIS));
     for trial in missed {
         let findings = trial
             .findings()
@@ -21,9 +49,10 @@ fn score(what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
             .map(|finding| format!("{} {} {:.2}", finding["cause"], finding["ranks"], lost_s(finding)));
         let refused = trial.report["not_seen"].to_string().contains("functions on");
         eprintln!(
-            "  {}: {} {:?}, perf refused {refused}, {:.2} s for {:.2}, alone {:.2?}: {}",
+            "  {}: {} on {:?} {:?}, perf refused {refused}, {:.2} s for {:.2?}, alone {:.2?}: {}",
             trial.archive.display(),
-            trial.application,
+            trial.program,
+            trial.mpi,
             trial.planted,
             trial.wall_s(),
             trial.healthy_s,
@@ -35,22 +64,25 @@ fn score(what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
 
 pub fn accuracy() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let runs = setting("RUNS", 26) as usize;
-    let trials = scoreboard::run(setting("SEED", 1), usize::MAX, 3.max(runs / 6), runs, runs / 6);
+    let (lab, runs) = (Lab::new(), setting("RUNS", 16) as usize);
+    let trials = scoreboard::run(&lab, &programs(&lab), setting("SEED", 1), runs, runs.div_ceil(6));
     let [healthy, single, double] =
         [0, 1, 2].map(|faults| trials.iter().filter(|trial| trial.planted.len() == faults).collect_vec());
-    println!("| Measure | Right | Misses |\n|---|---|---|");
+    println!("| Measure | Right | Open MPI | MPICH | Misses |\n|---|---|---|---|---|");
     score("The first finding has the planted cause and place", &single, Trial::first_is_right);
-    let slowed =
-        single.iter().copied().filter(|trial| trial.wall_s() >= 1.25 * trial.healthy_s).collect_vec();
+    let slowed = single
+        .iter()
+        .copied()
+        .filter(|trial| slowdown_s(trial, trial.wall_s()) >= trial.wall_s() / 5.0)
+        .collect_vec();
     score("`lost_s` is within 20% of a slowdown of a quarter or more", &slowed, |trial| {
         let own = trial.findings().iter().filter(|finding| Trial::names(finding, trial.planted[0]));
-        (own.map(lost_s).next().unwrap_or(0.0) / (trial.wall_s() - trial.healthy_s) - 1.0).abs() <= 0.2
+        (own.map(lost_s).next().unwrap_or(0.0) / slowdown_s(trial, trial.wall_s()) - 1.0).abs() <= 0.2
     });
     score("Both of two faults are found", &double, |trial| {
         trial.planted.iter().all(|&fault| trial.findings().iter().any(|finding| Trial::names(finding, fault)))
     });
-    let costs = |trial: &Trial| [0, 1].map(|fault| trial.alone_s[fault] - trial.healthy_s);
+    let costs = |trial: &Trial| [0, 1].map(|fault| slowdown_s(trial, trial.alone_s[fault]));
     let unequal = double.iter().copied().filter(|trial| {
         let [a, b] = costs(trial);
         a.max(b) >= 1.25 * a.min(b)
@@ -73,6 +105,13 @@ pub fn accuracy() {
             .iter()
             .all(|finding| finding["cause"] == "load-imbalance" || lost_s(finding) <= 0.05 * trial.wall_s())
     });
+    let apart =
+        single.iter().map(|trial| (trial.healthy_s[0] / trial.healthy_s[1]).ln().abs().exp_m1() * 100.0);
+    let apart = apart.sorted_by(f64::total_cmp).collect_vec();
+    let [median, tenth] = [5, 9].map(|tenths| apart[apart.len() * tenths / 10]);
+    println!(
+        "\nThe healthy runs around a fault differ by {median:.0}% in the median, and {tenth:.0}% in one pair of ten."
+    );
 
     let first = |trial: &Trial| {
         trial.findings().first().map_or("none".into(), |first| first["cause"].as_str().unwrap().to_owned())

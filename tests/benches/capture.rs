@@ -1,6 +1,6 @@
 //! What tracing an MPI job costs, in time and in bytes, and how fast the trace is read.
 
-use crate::real_programs;
+use crate::real_programs::{Program, applications};
 use crate::spread::{Cost, Spread, figure, measure, peak_megabytes, seconds};
 use crate::support::*;
 use std::hint::black_box;
@@ -133,8 +133,7 @@ pub fn slowdown() {
     println!(
         "| Application | Untraced, s | Slower by, % | The agent's CPU time, % of the ranks' |\n|---|---|---|---|"
     );
-    for (name, _, program) in real_programs::prepare(&lab, true).into_iter().filter(|(_, mpi, _)| *mpi == MPI)
-    {
+    for Program { name, command: program, .. } in applications(&lab, true) {
         // Timed inside the launcher, which leaves out tracecap's own start and conversion.
         let program = format!("/usr/bin/time -a -o took -f took=%e {program}");
         let time = |tracer| {

@@ -60,13 +60,16 @@ static int note_own_code(struct dl_phdr_info *object, size_t size, void *unused)
 static void interrupt(int signal, siginfo_t *info, void *context)
 {
     static char block[4096];
+    static double left_at_ms;
     size_t at = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
     int is_own = 0;
     for (int i = 0; i < range_count; i++)
         is_own |= at >= own_code[i].from && at < own_code[i].to;
+    /* By the work done and not by the clock, or a thief would add to the fault beside it. */
+    double worked_ms = now(CLOCK_THREAD_CPUTIME_ID) - left_at_ms;
     for (int i = 0; i < fault_count; i++) {
-        double ms = faults[i].strength * PERIOD_US / 1e5, until = now(CLOCK_MONOTONIC) + ms;
-        if (now(CLOCK_MONOTONIC) < faults[i].start)
+        double ms = faults[i].strength * worked_ms / 100, until = now(CLOCK_MONOTONIC) + ms;
+        if (now(CLOCK_MONOTONIC) < faults[i].start || left_at_ms == 0)
             continue;
         if (!strcmp(faults[i].cause, "oversubscription"))
             bind_to(now(CLOCK_MONOTONIC) < faults[i].start + 15 * faults[i].strength ? 1 - rank : rank);
@@ -75,6 +78,7 @@ static void interrupt(int signal, siginfo_t *info, void *context)
         while (is_own && !strcmp(faults[i].cause, "io-wait") && now(CLOCK_MONOTONIC) < until && pwrite(file, block, sizeof block, 0) > 0)
             fdatasync(file);
     }
+    left_at_ms = now(CLOCK_THREAD_CPUTIME_ID);
     timer_t *timer = info->si_value.sival_ptr;
     timer_settime(*timer, 0, &(struct itimerspec){.it_value.tv_nsec = PERIOD_US * 1000}, NULL);
 }

@@ -3,8 +3,14 @@
 use crate::support::*;
 use std::fs;
 
-/// Each application's name, MPI and command, with its input made. A large one takes about 10 s, and a small one 2.5 s.
-pub fn prepare(lab: &Lab, is_large: bool) -> Vec<(&'static str, Mpi, String)> {
+pub struct Program {
+    pub name: &'static str,
+    pub mpi: Mpi,
+    pub command: String,
+}
+
+/// Debian's builds, which use Open MPI, with their input made. A large one takes about 10 s, and a small one 2.5 s.
+pub fn applications(lab: &Lab, is_large: bool) -> [Program; 4] {
     let (cells, k_points, box_nm, order) = if is_large { (20, 16, 5.9, 3600) } else { (12, 10, 3.7, 1600) };
     let read = |name: &str| fs::read_to_string(in_repository("tests/programs").join(name)).unwrap();
     fs::write(
@@ -31,17 +37,18 @@ pub fn prepare(lab: &Lab, is_large: bool) -> Vec<(&'static str, Mpi, String)> {
             .replace("1000         Ns", &format!("{order}         Ns")),
     )
     .unwrap();
-    lab.take_in("tests/programs/water.nw");
-    vec![
-        (
-            "stencil on MPICH",
-            Mpi::Mpich,
-            lab.build_with("mpicc.mpich -DSTEPS=14000", "tests/programs/stencil.c"),
-        ),
-        ("LAMMPS", Mpi::OpenMpi, "lmp -log none -in melt.lammps".into()),
-        ("Quantum ESPRESSO", Mpi::OpenMpi, "pw.x -in silicon.in".into()),
-        ("GROMACS", Mpi::OpenMpi, "gmx_mpi mdrun -nobackup -dlb no -pin off -ntomp 1".into()),
-        ("HPCC", Mpi::OpenMpi, "hpcc".into()),
-        ("NWChem on MPICH", Mpi::Mpich, "nwchem.mpich water.nw".into()),
+    [
+        ("LAMMPS", "lmp -log none -in melt.lammps"),
+        ("Quantum ESPRESSO", "pw.x -in silicon.in"),
+        ("GROMACS", "gmx_mpi mdrun -nobackup -dlb no -pin off -ntomp 1"),
+        ("HPCC", "hpcc"),
     ]
+    .map(|(name, command)| Program { name, mpi: Mpi::OpenMpi, command: command.into() })
+}
+
+pub fn solver(lab: &Lab, mpi: Mpi) -> Program {
+    let built = lab.build_with(&format!("{} -DSTEPS=14000", mpi.tool("mpicc")), "tests/programs/stencil.c");
+    let command = mpi.tool(&built);
+    fs::rename(lab.path(&built), lab.path(&command)).unwrap();
+    Program { name: "solver", mpi, command }
 }

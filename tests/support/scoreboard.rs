@@ -1,17 +1,19 @@
 //! Plants random faults in unchanged applications, and scores what the report makes of them.
 
-use crate::real_programs;
+use crate::real_programs::Program;
 use crate::support::*;
 use itertools::Itertools;
 use rand::prelude::*;
 use serde_json::Value;
 use std::fs;
+use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 
 pub const CAUSES: [&str; 4] = ["load-imbalance", "cpu-contention", "oversubscription", "io-wait"];
 
 pub struct Trial {
-    pub application: &'static str,
+    pub program: &'static str,
+    pub mpi: Mpi,
     /// Each fault's cause and victim.
     pub planted: Vec<(&'static str, usize)>,
     /// With two faults, the wall time of a run with each alone.
@@ -20,9 +22,8 @@ pub struct Trial {
     pub report: Value,
     /// Kept, so that a miss can be looked into.
     pub archive: PathBuf,
-    /// The median wall time of the same application without a fault.
-    #[allow(dead_code, reason = "only the long form judges costs")]
-    pub healthy_s: f64,
+    /// The wall times of the healthy runs before and after it.
+    pub healthy_s: [f64; 2],
 }
 
 impl Trial {
@@ -45,28 +46,32 @@ impl Trial {
     }
 }
 
-/// For each of the first `apps` applications: `healthy` runs, `single` runs with one fault, and `double` with two.
-pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize) -> Vec<Trial> {
-    let (lab, random, mut trials) = (Lab::new(), &mut StdRng::seed_from_u64(seed), Vec::new());
+/// Each cause with its victim, and its description for `plant.c`.
+fn draw_faults(count: usize, random: &mut StdRng) -> (Vec<(&'static str, usize)>, Vec<String>) {
+    let victim = random.random_range(0..2);
+    // Beside a second fault, sharing a CPU would change what that one is.
+    let causes = CAUSES.into_iter().filter(|cause| count < 2 || *cause != "oversubscription");
+    let causes = causes.choose_multiple(random, count);
+    let describe = |cause| {
+        let (strength, start_ms) = (random.random_range(50..150), random.random_range(300..700));
+        ((cause, victim), format!("{cause}:{victim}:{strength}:{start_ms}"))
+    };
+    causes.into_iter().map(describe).unzip()
+}
+
+/// For each program, `single` runs with one fault and `double` with two. Each lies between two healthy runs, because
+/// a machine's speed drifts.
+pub fn run(lab: &Lab, programs: &[Program], seed: u64, single: usize, double: usize) -> Vec<Trial> {
+    let (random, mut trials) = (&mut StdRng::seed_from_u64(seed), Vec::new());
     let (kept, mut numbers) =
         (Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("scoreboard-{seed}")), 0..);
     let _ = fs::remove_dir_all(&kept);
     fs::create_dir(&kept).unwrap();
     let plant = lab.build_with("cc -shared -fPIC", "tests/programs/plant.c");
     lab.build_with("cc", "tests/programs/without_perf.c");
-    for (application, mpi, command) in real_programs::prepare(&lab, false).into_iter().take(apps) {
-        let mut trial = |faults: usize| {
-            let victim = random.random_range(0..2);
-            // Beside a second fault, sharing a CPU would change what that one is.
-            let causes = CAUSES
-                .into_iter()
-                .filter(|cause| faults < 2 || *cause != "oversubscription")
-                .choose_multiple(random, faults);
-            let planted = causes.into_iter().map(|cause| (cause, victim)).collect_vec();
-            let describe = |(cause, victim): &(&str, usize)| {
-                format!("{cause}:{victim}:{}:{}", random.random_range(50..150), random.random_range(300..700))
-            };
-            let faults = planted.iter().map(describe).collect_vec();
+    for Program { name, mpi, command } in programs {
+        let trial = |count: usize| {
+            let (planted, faults) = draw_faults(count, random);
             let wrapper = if random.random() { "./without_perf" } else { "" };
             let report_with = |faults: &str| {
                 let job = mpi.run(2, &format!("env PLANT={faults} LD_PRELOAD={plant} {command}"));
@@ -76,20 +81,19 @@ pub fn run(seed: u64, apps: usize, healthy: usize, single: usize, double: usize)
                 succeed(&mut lab.command(&format!("{wrapper} tracecap run --no-report -o run -- {job}")));
                 lab.report()
             };
-            let alone = faults.iter().filter(|_| faults.len() > 1);
+            let alone = faults.iter().filter(|_| count > 1);
             let alone_s = alone.map(|fault| report_with(fault)["run"]["wall_s"].as_f64().unwrap()).collect();
             let (report, archive) =
                 (report_with(&faults.join(",")), kept.join(numbers.next().unwrap().to_string()));
             succeed(std::process::Command::new("cp").arg("-a").args([&lab.path("run"), &archive]));
-            Trial { application, planted, alone_s, report, archive, healthy_s: 0.0 }
+            Trial { program: name, mpi: *mpi, planted, alone_s, report, archive, healthy_s: [0.0; 2] }
         };
-        let own = [(0, healthy), (1, single), (2, double)]
-            .into_iter()
-            .flat_map(|(faults, times)| vec![faults; times])
-            .map(&mut trial)
-            .collect_vec();
-        let walls = own[..healthy].iter().map(Trial::wall_s).sorted_by(f64::total_cmp).collect_vec();
-        trials.extend(own.into_iter().map(|trial| Trial { healthy_s: walls[healthy / 2], ..trial }));
+        let counts = repeat_n(1, single).chain(repeat_n(2, double)).flat_map(|count| [count, 0]);
+        let mut own = [0].into_iter().chain(counts).map(trial).collect_vec();
+        for faulty in (1..own.len()).step_by(2) {
+            own[faulty].healthy_s = [faulty - 1, faulty + 1].map(|healthy| own[healthy].wall_s());
+        }
+        trials.extend(own);
     }
     trials
 }
