@@ -2,7 +2,7 @@
 //! `MPICH_BUILDS` is a folder with builds of the four applications for MPICH, which Debian lacks.
 
 use crate::real_programs::{Program, applications, solver};
-use crate::scoreboard::{self, CAUSES, Trial};
+use crate::scoreboard::{self, CAUSES, Trial, wall_s};
 use crate::support::*;
 use itertools::Itertools;
 use serde_json::Value;
@@ -11,9 +11,13 @@ fn lost_s(finding: &Value) -> f64 {
     finding["lost_s"].as_f64().unwrap()
 }
 
-/// How much longer a run took than the healthy ones around a trial.
-fn slowdown_s(trial: &Trial, wall_s: f64) -> f64 {
-    wall_s - trial.healthy_s.iter().sum::<f64>() / 2.0
+/// The mean of a figure in the healthy runs around a trial.
+fn usual(trial: &Trial, figure: impl Fn(&Value) -> f64) -> f64 {
+    trial.healthy.iter().map(figure).sum::<f64>() / 2.0
+}
+
+fn slowdown_s(trial: &Trial) -> f64 {
+    wall_s(&trial.report) - usual(trial, wall_s)
 }
 
 fn programs(lab: &Lab) -> Vec<Program> {
@@ -54,8 +58,8 @@ fn score(what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
             trial.program,
             trial.mpi,
             trial.planted,
-            trial.wall_s(),
-            trial.healthy_s,
+            wall_s(&trial.report),
+            trial.healthy.each_ref().map(wall_s),
             trial.alone_s,
             findings.format("; ")
         );
@@ -70,19 +74,23 @@ pub fn accuracy() {
         [0, 1, 2].map(|faults| trials.iter().filter(|trial| trial.planted.len() == faults).collect_vec());
     println!("| Measure | Right | Open MPI | MPICH | Misses |\n|---|---|---|---|---|");
     score("The first finding has the planted cause and place", &single, Trial::first_is_right);
-    let slowed = single
-        .iter()
-        .copied()
-        .filter(|trial| slowdown_s(trial, trial.wall_s()) >= trial.wall_s() / 5.0)
-        .collect_vec();
+    let slowed =
+        single.iter().copied().filter(|trial| slowdown_s(trial) >= usual(trial, wall_s) / 4.0).collect_vec();
     score("`lost_s` is within 20% of a slowdown of a quarter or more", &slowed, |trial| {
         let own = trial.findings().iter().filter(|finding| Trial::names(finding, trial.planted[0]));
-        (own.map(lost_s).next().unwrap_or(0.0) / slowdown_s(trial, trial.wall_s()) - 1.0).abs() <= 0.2
+        (own.map(lost_s).next().unwrap_or(0.0) / slowdown_s(trial) - 1.0).abs() <= 0.2
+    });
+    score("The same for the growth of that cause's `lost_s` over the healthy runs'", &slowed, |trial| {
+        let cost = |report: &Value| {
+            let findings = report["findings"].as_array().unwrap().iter();
+            findings.filter(|finding| finding["cause"] == trial.planted[0].0).map(lost_s).sum()
+        };
+        ((cost(&trial.report) - usual(trial, cost)) / slowdown_s(trial) - 1.0).abs() <= 0.2
     });
     score("Both of two faults are found", &double, |trial| {
         trial.planted.iter().all(|&fault| trial.findings().iter().any(|finding| Trial::names(finding, fault)))
     });
-    let costs = |trial: &Trial| [0, 1].map(|fault| slowdown_s(trial, trial.alone_s[fault]));
+    let costs = |trial: &Trial| [0, 1].map(|fault| trial.alone_s[fault] - usual(trial, wall_s));
     let unequal = double.iter().copied().filter(|trial| {
         let [a, b] = costs(trial);
         a.max(b) >= 1.25 * a.min(b)
@@ -100,13 +108,13 @@ pub fn accuracy() {
         },
     );
     score("A healthy run has nothing over 5% but its own imbalance", &healthy, |trial| {
-        trial
-            .findings()
-            .iter()
-            .all(|finding| finding["cause"] == "load-imbalance" || lost_s(finding) <= 0.05 * trial.wall_s())
+        trial.findings().iter().all(|finding| {
+            finding["cause"] == "load-imbalance" || lost_s(finding) <= 0.05 * wall_s(&trial.report)
+        })
     });
-    let apart =
-        single.iter().map(|trial| (trial.healthy_s[0] / trial.healthy_s[1]).ln().abs().exp_m1() * 100.0);
+    let apart = single
+        .iter()
+        .map(|trial| (wall_s(&trial.healthy[0]) / wall_s(&trial.healthy[1])).ln().abs().exp_m1() * 100.0);
     let apart = apart.sorted_by(f64::total_cmp).collect_vec();
     let [median, tenth] = [5, 9].map(|tenths| apart[apart.len() * tenths / 10]);
     println!(

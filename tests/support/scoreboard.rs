@@ -22,17 +22,17 @@ pub struct Trial {
     pub report: Value,
     /// Kept, so that a miss can be looked into.
     pub archive: PathBuf,
-    /// The wall times of the healthy runs before and after it.
-    pub healthy_s: [f64; 2],
+    /// The reports of the healthy runs before and after it.
+    pub healthy: [Value; 2],
+}
+
+pub fn wall_s(report: &Value) -> f64 {
+    report["run"]["wall_s"].as_f64().unwrap()
 }
 
 impl Trial {
     pub fn findings(&self) -> &[Value] {
         self.report["findings"].as_array().unwrap()
-    }
-
-    pub fn wall_s(&self) -> f64 {
-        self.report["run"]["wall_s"].as_f64().unwrap()
     }
 
     /// Whether a finding names a planted fault's cause and place. Ranks that share a CPU are both its place.
@@ -82,16 +82,16 @@ pub fn run(lab: &Lab, programs: &[Program], seed: u64, single: usize, double: us
                 lab.report()
             };
             let alone = faults.iter().filter(|_| count > 1);
-            let alone_s = alone.map(|fault| report_with(fault)["run"]["wall_s"].as_f64().unwrap()).collect();
+            let alone_s = alone.map(|fault| wall_s(&report_with(fault))).collect();
             let (report, archive) =
                 (report_with(&faults.join(",")), kept.join(numbers.next().unwrap().to_string()));
             succeed(std::process::Command::new("cp").arg("-a").args([&lab.path("run"), &archive]));
-            Trial { program: name, mpi: *mpi, planted, alone_s, report, archive, healthy_s: [0.0; 2] }
+            Trial { program: name, mpi: *mpi, planted, alone_s, report, archive, healthy: Default::default() }
         };
         let counts = repeat_n(1, single).chain(repeat_n(2, double)).flat_map(|count| [count, 0]);
         let mut own = [0].into_iter().chain(counts).map(trial).collect_vec();
         for faulty in (1..own.len()).step_by(2) {
-            own[faulty].healthy_s = [faulty - 1, faulty + 1].map(|healthy| own[healthy].wall_s());
+            own[faulty].healthy = [faulty - 1, faulty + 1].map(|healthy| own[healthy].report.clone());
         }
         trials.extend(own);
     }
