@@ -6,7 +6,8 @@ use serde_json::Value;
 
 fn finding(lab: &Lab, cause: &str, twin: &str) -> Option<Value> {
     lab.clear();
-    succeed(lab.program(in_repository("samples/in-guest")).env("TRACECAP_OUTPUT", "run").args([cause, twin]));
+    let settings = [("TRACECAP_OUTPUT", "run"), ("TRACECAP_NO_REPORT", "1")];
+    succeed(lab.program(in_repository("samples/in-guest")).envs(settings).args([cause, twin]));
     let report = lab.report();
     let found = report["findings"].as_array().unwrap().iter().find(|finding| finding["cause"] == cause);
     assert!(found.is_some() || !twin.is_empty(), "{report:#}");
