@@ -20,6 +20,12 @@ fn slowdown_s(trial: &Trial) -> f64 {
     wall_s(&trial.report) - usual(trial, wall_s)
 }
 
+/// By what share the slower of those healthy runs was slower.
+fn drift(trial: &Trial) -> f64 {
+    let [before, after] = [0, 1].map(|side| wall_s(&trial.healthy[side]));
+    before.max(after) / before.min(after) - 1.0
+}
+
 fn programs(lab: &Lab) -> Vec<Program> {
     let packaged = applications(lab, false);
     let for_mpich = |folder: String| {
@@ -59,7 +65,7 @@ fn score(what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
             trial.mpi,
             trial.planted,
             wall_s(&trial.report),
-            trial.healthy.each_ref().map(wall_s),
+            trial.healthy.iter().map(wall_s).collect_vec(),
             trial.alone_s,
             findings.format("; ")
         );
@@ -76,10 +82,13 @@ pub fn accuracy() {
     score("The first finding has the planted cause and place", &single, Trial::first_is_right);
     let slowed =
         single.iter().copied().filter(|trial| slowdown_s(trial) >= usual(trial, wall_s) / 4.0).collect_vec();
-    score("`lost_s` is within 20% of a slowdown of a quarter or more", &slowed, |trial| {
-        let own = trial.findings().iter().filter(|finding| Trial::names(finding, trial.planted[0]));
-        (own.map(lost_s).next().unwrap_or(0.0) / slowdown_s(trial) - 1.0).abs() <= 0.2
-    });
+    let is_close = |trial: &Trial| {
+        let own = trial.findings().iter().find(|finding| Trial::names(finding, trial.planted[0]));
+        (own.map_or(0.0, lost_s) / slowdown_s(trial) - 1.0).abs() <= 0.2
+    };
+    score("`lost_s` is within 20% of a slowdown of a quarter or more", &slowed, is_close);
+    let steady = slowed.iter().copied().filter(|trial| drift(trial) <= 0.1).collect_vec();
+    score("The same, where the two healthy runs are within 10%", &steady, is_close);
     score("The same for the growth of that cause's `lost_s` over the healthy runs'", &slowed, |trial| {
         let cost = |report: &Value| {
             let findings = report["findings"].as_array().unwrap().iter();
@@ -112,10 +121,7 @@ pub fn accuracy() {
             finding["cause"] == "load-imbalance" || lost_s(finding) <= 0.05 * wall_s(&trial.report)
         })
     });
-    let apart = single
-        .iter()
-        .map(|trial| (wall_s(&trial.healthy[0]) / wall_s(&trial.healthy[1])).ln().abs().exp_m1() * 100.0);
-    let apart = apart.sorted_by(f64::total_cmp).collect_vec();
+    let apart = single.iter().map(|trial| 100.0 * drift(trial)).sorted_by(f64::total_cmp).collect_vec();
     let [median, tenth] = [5, 9].map(|tenths| apart[apart.len() * tenths / 10]);
     println!(
         "\nThe healthy runs around a fault differ by {median:.0}% in the median, and {tenth:.0}% in one pair of ten."

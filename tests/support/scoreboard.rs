@@ -22,8 +22,8 @@ pub struct Trial {
     pub report: Value,
     /// Kept, so that a miss can be looked into.
     pub archive: PathBuf,
-    /// The reports of the healthy runs before and after it.
-    pub healthy: [Value; 2],
+    /// With a fault, the reports of the healthy runs before and after it.
+    pub healthy: Vec<Value>,
 }
 
 pub fn wall_s(report: &Value) -> f64 {
@@ -86,12 +86,12 @@ pub fn run(lab: &Lab, programs: &[Program], seed: u64, single: usize, double: us
             let (report, archive) =
                 (report_with(&faults.join(",")), kept.join(numbers.next().unwrap().to_string()));
             succeed(std::process::Command::new("cp").arg("-a").args([&lab.path("run"), &archive]));
-            Trial { program: name, mpi: *mpi, planted, alone_s, report, archive, healthy: Default::default() }
+            Trial { program: name, mpi: *mpi, planted, alone_s, report, archive, healthy: Vec::new() }
         };
         let counts = repeat_n(1, single).chain(repeat_n(2, double)).flat_map(|count| [count, 0]);
         let mut own = [0].into_iter().chain(counts).map(trial).collect_vec();
         for faulty in (1..own.len()).step_by(2) {
-            own[faulty].healthy = [faulty - 1, faulty + 1].map(|healthy| own[healthy].report.clone());
+            own[faulty].healthy = vec![own[faulty - 1].report.clone(), own[faulty + 1].report.clone()];
         }
         trials.extend(own);
     }
