@@ -7,6 +7,7 @@
 mod blockage;
 mod blocked;
 mod estimate;
+mod exits;
 mod fleeting;
 pub(crate) mod perf;
 mod quota;
@@ -21,6 +22,7 @@ use super::code::Stack;
 use super::mapping::Mapping;
 use super::output::{Batch, Space};
 use estimate::Estimate;
+use exits::Exits;
 use fleeting::Fleeting;
 use itertools::Itertools;
 use quota::Quota;
@@ -79,7 +81,7 @@ struct Watched {
     fleeting: Fleeting,
     lost_events: i64,
     died: bool,
-    exit_ns: Option<i64>,
+    exits: Exits,
 }
 
 pub struct Scheduler {
@@ -124,7 +126,7 @@ impl Scheduler {
             fleeting: Fleeting::new(pid),
             lost_events: 0,
             died: false,
-            exit_ns: None,
+            exits: Exits::default(),
         };
         self.quota.get_or_init(|| Quota::of(pid));
         let watched = self.processes.entry(pid).or_insert_with(new);
@@ -196,9 +198,9 @@ impl Scheduler {
                         }))
                     }
                     perf::Event::Exit { time_ns } if tid == pid => {
-                        watched.exit_ns = Some(time_ns + offset_ns)
+                        watched.exits.add_main(time_ns + offset_ns, timeline.last_preempted.clone())
                     }
-                    perf::Event::Exit { .. } => {}
+                    perf::Event::Exit { time_ns } => watched.exits.add_other(time_ns + offset_ns),
                     perf::Event::Lost(count) => {
                         watched.lost_events += count;
                         timeline.forget_switch();
@@ -250,9 +252,9 @@ impl Scheduler {
         self.processes.get(&pid).is_none_or(|watched| watched.died)
     }
 
-    /// When its main thread ended, by the kernel's own stamp.
+    /// When it died, by the kernel's own stamps.
     pub fn exit_ns(&self, pid: i32) -> Option<i64> {
-        self.processes.get(&pid)?.exit_ns
+        self.processes.get(&pid)?.exits.death_ns()
     }
 
     pub fn lost_events(&self, pid: i32) -> i64 {
