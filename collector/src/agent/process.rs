@@ -266,7 +266,7 @@ impl Traced {
         self.take_blocks(blocks);
         // A main thread may also end long before its process.
         let exit_ns =
-            host.scheduler.exit_ns(self.pid()).filter(|&ns| ns >= self.moved_ns - *QUIET_NS.start());
+            host.scheduler.exit_ns(self.pid(), exited).filter(|&ns| ns >= self.moved_ns - *QUIET_NS.start());
         host.scheduler.forget(self.pid(), &host.clock);
         let State { mut row, addresses, finalized, .. } = self.state;
         setup::add_libraries(&mut row, addresses.libraries());

@@ -198,7 +198,7 @@ impl Scheduler {
                         }))
                     }
                     perf::Event::Exit { time_ns } if tid == pid => {
-                        watched.exits.add_main(time_ns + offset_ns, timeline.last_preempted.clone())
+                        watched.exits.add_main(time_ns + offset_ns, timeline.last_spell.clone())
                     }
                     perf::Event::Exit { time_ns } => watched.exits.add_other(time_ns + offset_ns),
                     perf::Event::Lost(count) => {
@@ -253,8 +253,8 @@ impl Scheduler {
     }
 
     /// When it died, by the kernel's own stamps.
-    pub fn exit_ns(&self, pid: i32) -> Option<i64> {
-        self.processes.get(&pid)?.exits.death_ns()
+    pub fn exit_ns(&self, pid: i32, by_choice: bool) -> Option<i64> {
+        self.processes.get(&pid)?.exits.death_ns(by_choice)
     }
 
     pub fn lost_events(&self, pid: i32) -> i64 {
