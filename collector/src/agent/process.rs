@@ -264,13 +264,16 @@ impl Traced {
         self.flush_transport(host.clock.now_ns(), &mut host.batch);
         std::mem::take(&mut self.streams).into_iter().for_each(|stream| self.retire(stream, host));
         self.take_blocks(blocks);
+        let exits = host.scheduler.exits(self.pid());
         // A main thread may also end long before its process.
-        let exit_ns =
-            host.scheduler.exit_ns(self.pid(), exited).filter(|&ns| ns >= self.moved_ns - *QUIET_NS.start());
+        let main_ns =
+            exits.and_then(|exits| exits.main_ns).filter(|&ns| ns >= self.moved_ns - *QUIET_NS.start());
+        let gone_ns = main_ns.or(self.fate.died_ns).unwrap_or(host.clock.now_ns());
+        let end_ns = exits.filter(|_| !exited && !outlived).map_or(gone_ns, |exits| exits.killed_ns(gone_ns));
         host.scheduler.forget(self.pid(), &host.clock);
         let State { mut row, addresses, finalized, .. } = self.state;
         setup::add_libraries(&mut row, addresses.libraries());
-        (row.end_ns, row.outlived) = (exit_ns.or(self.fate.died_ns).or(Some(host.clock.now_ns())), outlived);
+        (row.end_ns, row.outlived) = (Some(end_ns), outlived);
         row.clean_exit = finalized || (exited || row.untraceable.is_some()) && row.mpi_library.is_none();
         row.exhausted = (self.lacks_descriptors && !row.clean_exit).then(|| Process::DESCRIPTORS.into());
         (row, self.fate)

@@ -182,6 +182,7 @@ impl Scheduler {
                         timeline.switch_in(time_ns + offset_ns, cpu, &mut self.rows)
                     }
                     perf::Event::Sample { time_ns, stack } => {
+                        watched.exits.add_sample(time_ns + offset_ns);
                         self.samples.extend(locate(pid, &stack).map(|code| {
                             let (host, time_ns, period_ns) =
                                 (host.clone(), time_ns + offset_ns, self.period_ns);
@@ -198,7 +199,7 @@ impl Scheduler {
                         }))
                     }
                     perf::Event::Exit { time_ns } if tid == pid => {
-                        watched.exits.add_main(time_ns + offset_ns, timeline.last_spell.clone())
+                        watched.exits.main_ns = Some(time_ns + offset_ns)
                     }
                     perf::Event::Exit { time_ns } => watched.exits.add_other(time_ns + offset_ns),
                     perf::Event::Lost(count) => {
@@ -252,9 +253,8 @@ impl Scheduler {
         self.processes.get(&pid).is_none_or(|watched| watched.died)
     }
 
-    /// When it died, by the kernel's own stamps.
-    pub fn exit_ns(&self, pid: i32, by_choice: bool) -> Option<i64> {
-        self.processes.get(&pid)?.exits.death_ns(by_choice)
+    pub fn exits(&self, pid: i32) -> Option<&Exits> {
+        Some(&self.processes.get(&pid)?.exits)
     }
 
     pub fn lost_events(&self, pid: i32) -> i64 {

@@ -56,7 +56,6 @@ pub struct Timeline {
     /// The summed time, count and last end of its short spells, by [`Reason`].
     short: [(i64, i32, i64); 3],
     pub blocked: Blocked,
-    pub last_spell: std::ops::Range<i64>,
     /// When it last ran, as far as is known.
     active_ns: i64,
     /// Whether it has moved since the last tick, and was bound to one CPU when that was last looked at.
@@ -75,7 +74,6 @@ impl Timeline {
             ran: Vec::new(),
             short: Default::default(),
             blocked: Blocked::default(),
-            last_spell: 0..0,
             active_ns: now,
             has_moved: false,
             is_pinned: false,
@@ -93,7 +91,6 @@ impl Timeline {
     pub fn switch_in(&mut self, time_ns: i64, cpu: i32, rows: &mut Rows) {
         if let Some((start_ns, Some(reason))) = self.since_ns {
             self.spell(start_ns, time_ns, reason, Some(cpu), rows);
-            self.last_spell = start_ns..time_ns;
         }
         self.arrive(time_ns, cpu, rows);
         self.since_ns = Some((time_ns, None));
