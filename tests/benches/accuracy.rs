@@ -2,7 +2,7 @@
 //! `MPICH_BUILDS` is a folder with builds of the four applications for MPICH, which Debian lacks.
 
 use crate::real_programs::{Program, applications, solver};
-use crate::scoreboard::{self, CAUSES, Trial, wall_s};
+use crate::scoreboard::{self, CAUSES, Trial};
 use crate::support::*;
 use itertools::Itertools;
 use serde_json::Value;
@@ -18,6 +18,10 @@ fn usual(trial: &Trial, figure: impl Fn(&Value) -> f64) -> f64 {
 
 fn slowdown_s(trial: &Trial) -> f64 {
     wall_s(&trial.report) - usual(trial, wall_s)
+}
+
+fn is_near_slowdown(trial: &Trial, cost_s: f64) -> bool {
+    (cost_s / slowdown_s(trial) - 1.0).abs() <= 0.2
 }
 
 /// By what share the slower of those healthy runs was slower.
@@ -84,7 +88,7 @@ pub fn accuracy() {
         single.iter().copied().filter(|trial| slowdown_s(trial) >= usual(trial, wall_s) / 4.0).collect_vec();
     let is_close = |trial: &Trial| {
         let own = trial.findings().iter().find(|finding| Trial::names(finding, trial.planted[0]));
-        (own.map_or(0.0, lost_s) / slowdown_s(trial) - 1.0).abs() <= 0.2
+        is_near_slowdown(trial, own.map_or(0.0, lost_s))
     };
     score("`lost_s` is within 20% of a slowdown of a quarter or more", &slowed, is_close);
     let steady = slowed.iter().copied().filter(|trial| drift(trial) <= 0.1).collect_vec();
@@ -94,7 +98,7 @@ pub fn accuracy() {
             let findings = report["findings"].as_array().unwrap().iter();
             findings.filter(|finding| finding["cause"] == trial.planted[0].0).map(lost_s).sum()
         };
-        ((cost(&trial.report) - usual(trial, cost)) / slowdown_s(trial) - 1.0).abs() <= 0.2
+        is_near_slowdown(trial, cost(&trial.report) - usual(trial, cost))
     });
     score("Both of two faults are found", &double, |trial| {
         trial.planted.iter().all(|&fault| trial.findings().iter().any(|finding| Trial::names(finding, fault)))

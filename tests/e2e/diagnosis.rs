@@ -13,7 +13,7 @@ pub enum Perf {
 }
 
 fn share(report: &Value, finding: &Value) -> f64 {
-    finding["lost_s"].as_f64().unwrap() / report["run"]["wall_s"].as_f64().unwrap()
+    finding["lost_s"].as_f64().unwrap() / wall_s(report)
 }
 
 /// The findings, without the CPU time that a task outside the test took. Where one is named, the nameless rest is its too.
@@ -279,7 +279,7 @@ fn a_report_can_be_narrowed_and_can_fail_a_script() {
             .map(|finding| finding["lost_s"].as_f64().unwrap())
             .sum::<f64>()
     };
-    let half = whole["run"]["wall_s"].as_f64().unwrap() / 2.0;
+    let half = wall_s(&whole) / 2.0;
     let [early, late] =
         ["to", "from"].map(|end| lab.json(&format!("tracecap report run/ --format JSON --{end} {half}s")));
     assert!(lost(&early) > 0.0 && lost(&late) > 0.0);

@@ -163,9 +163,7 @@ fn a_clock_that_is_a_minute_off_and_drifts_is_corrected() {
     );
     let error_s = |report: &Value| report["clocks"]["error_s"].as_f64().unwrap();
     assert!((lab.number(last_call) - last_before).abs() as f64 <= 1e9 * (error_s(&before) + error_s(&after)));
-    assert!(
-        (after["run"]["wall_s"].as_f64().unwrap() - before["run"]["wall_s"].as_f64().unwrap()).abs() < 0.01
-    );
+    assert!((wall_s(&after) - wall_s(&before)).abs() < 0.01);
 }
 
 #[test]

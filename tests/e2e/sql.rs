@@ -29,9 +29,7 @@ fn every_table_has_run_and_other_readers_agree() {
     let report = lab.report();
     assert_eq!(lab.sql("SELECT * EXCLUDE run FROM findings"), *report["findings"].as_array().unwrap());
     let waited = lab.number("SELECT sum(duration_ns) FROM stalls") as f64 / 1e9;
-    let stated = report["profile"]["time"]["waiting"].as_f64().unwrap()
-        * 2.0
-        * report["run"]["wall_s"].as_f64().unwrap();
+    let stated = report["profile"]["time"]["waiting"].as_f64().unwrap() * 2.0 * wall_s(&report);
     assert!((waited - stated).abs() < 1e-3, "stalls hold {waited} s, and the report {stated} s");
 }
 

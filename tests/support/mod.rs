@@ -72,6 +72,10 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+pub fn wall_s(report: &Value) -> f64 {
+    report["run"]["wall_s"].as_f64().unwrap()
+}
+
 pub fn signal(pid: i64, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }

@@ -26,10 +26,6 @@ pub struct Trial {
     pub healthy: Vec<Value>,
 }
 
-pub fn wall_s(report: &Value) -> f64 {
-    report["run"]["wall_s"].as_f64().unwrap()
-}
-
 impl Trial {
     pub fn findings(&self) -> &[Value] {
         self.report["findings"].as_array().unwrap()
