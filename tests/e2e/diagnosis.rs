@@ -141,19 +141,27 @@ fn a_wait_for_a_gpu_is_named_by_its_line() {
 }
 
 #[test]
-fn spinning_in_a_gpus_driver_and_sleeping_in_a_copy_are_seen() {
+fn waits_in_a_gpus_driver_and_in_a_copy_are_told_from_a_nap() {
     let lab = Lab::new();
     let driver = lab.build_with("cc -shared -fPIC -Wl,-soname,libcuda.so.1", "tests/programs/fake_cuda.c");
     std::fs::rename(lab.path(&driver), lab.path("libcuda.so.1")).unwrap();
-    let program =
-        lab.build_with("mpicc.mpich -Wl,-rpath,$ORIGIN libcuda.so.1", "tests/programs/cuda_waits.c");
-    eventually(&lab, Perf::Allowed, &Mpi::Mpich.run(2, &program), |report| {
-        report["findings"][0]["cause"] == "gpu-wait" && report["findings"][0]["culprit"] == "libcuda.so.1"
-    });
-    eventually(&lab, Perf::Allowed, &Mpi::Mpich.run(2, &format!("{program} copy")), |report| {
-        let first = &report["findings"][0];
-        first["cause"] == "gpu-wait" && first["culprit"].to_string().contains("cudaMemcpy2DAsync from main")
-    });
+    let comes_first = |wait: &str, perf, cause: &str, culprit: &str| {
+        eventually(&lab, perf, &Mpi::Mpich.run(2, &format!("./cuda_waits {wait}")), |report| {
+            let first = &report["findings"][0];
+            first["cause"] == cause && first["culprit"].to_string().contains(culprit)
+        });
+    };
+    lab.build_with("cc", "tests/programs/without_perf.c");
+    lab.build(Mpi::Mpich, "tests/programs/cuda_waits.c");
+    comes_first("spin_for_gpu", Perf::Allowed, "gpu-wait", "libcuda.so.1");
+    comes_first("sleep_for_gpu", Perf::Allowed, "gpu-wait", "libcuda.so.1");
+    comes_first("sleep_for_gpu", Perf::Refused, "gpu-wait", "libcuda.so.1");
+    comes_first("nap", Perf::Allowed, "load-imbalance", "null");
+    lab.build_with(
+        "mpicc.mpich -Wl,-rpath,$ORIGIN,--no-as-needed libcuda.so.1",
+        "tests/programs/cuda_waits.c",
+    );
+    comes_first("copy", Perf::Allowed, "gpu-wait", "cudaMemcpy2DAsync from main");
 }
 
 #[test]

@@ -1,4 +1,5 @@
 /* Stands in for NVIDIA's libraries. */
+#include <poll.h>
 #include <unistd.h>
 
 /* The driver spins while it waits. A runtime that is linked in statically calls it unseen. */
@@ -6,6 +7,12 @@ void spin_for_gpu(void)
 {
     for (volatile int i = 0; i < 8000000; i++)
         ;
+}
+
+/* It sleeps instead where the program has asked for that. */
+int sleep_for_gpu(void)
+{
+    return poll(NULL, 0, 10) == 0;
 }
 
 /* A copy to pageable memory waits for the kernels before it, asleep if the program asked for that. */

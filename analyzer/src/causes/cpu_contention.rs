@@ -10,7 +10,7 @@ pub const CAUSE: Cause = Cause {
     name: "cpu-contention",
     claims: |_, spell| match &*spell.reason {
         OffCpu::PREEMPTED => spell.taken_by_process.is_none(),
-        reason => reason == OffCpu::BLOCKED && spell.taken_by.is_some(),
+        reason => reason == OffCpu::BLOCKED && spell.taken_by.as_deref() == Some(OffCpu::COLLECTOR),
     },
     detail: |spell| spell.taken_by.clone(),
     describe,

@@ -3,12 +3,15 @@
 use super::{Case, Cause, Description, Stretch};
 use crate::job::Job;
 use crate::words::seconds;
+use tracecap_schemas::tables::is_gpu_driver;
 
 pub const CAUSE: Cause = Cause {
     name: "gpu-wait",
     stretches,
-    // A runtime that is linked in statically cannot be wrapped, but it spins in the driver.
-    sampled: |module| ["libcuda.so", "libhsa-runtime64.so"].iter().any(|driver| module.starts_with(driver)),
+    // A runtime that is linked in statically cannot be wrapped, but it spins or sleeps in the driver.
+    sampled: is_gpu_driver,
+    claims: |_, spell| spell.taken_by.as_deref().is_some_and(is_gpu_driver),
+    detail: |spell| spell.taken_by.clone(),
     describe,
     counts_at_start_up: false,
     ..Cause::BASE

@@ -15,6 +15,7 @@ use super::{setup, shortages};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::Ordering::*;
+use tracecap_schemas::Text;
 use tracecap_schemas::calls::{self, Lone};
 use tracecap_schemas::tables::{self, Counter, Process};
 use tracecap_wire::ring::Header;
@@ -213,6 +214,10 @@ impl Traced {
     /// The row of `code` for a sample of one of its threads.
     pub fn locate(&mut self, stack: &Stack, code: &mut code::Catalogue, batch: &mut Batch) -> i64 {
         self.state.addresses.sample(stack, &self.state.proc, code, batch)
+    }
+
+    pub fn gpu_driver(&mut self, stack: &Stack, code: &mut code::Catalogue) -> Option<Text> {
+        self.state.addresses.gpu_driver(stack, &self.state.proc, code)
     }
 
     /// Whether it has said that it exits, and waits to be released.

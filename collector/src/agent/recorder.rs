@@ -211,7 +211,10 @@ impl<'a> Recorder<'a> {
     /// Returns whether a process has ended.
     fn tick(&mut self) -> bool {
         let now = self.host.clock.now_ns();
-        self.host.scheduler.tick(&self.host.clock);
+        let Shared { scheduler, clock, code, .. } = &mut self.host;
+        scheduler.tick(clock, |pid, stack| {
+            self.processes.iter_mut().find(|process| process.pid() == pid)?.gpu_driver(stack, code)
+        });
         self.pace.tick(now, || self.host.scheduler.places());
         let is_known = |pid| {
             self.processes

@@ -55,6 +55,11 @@ pub fn is_runtime(module: &str) -> bool {
     RUNTIMES.iter().any(|runtime| base_name(module).starts_with(runtime))
 }
 
+/// Whether a module is the library that a GPU's vendor ships with its driver.
+pub fn is_gpu_driver(module: &str) -> bool {
+    ["libcuda.so", "libhsa-runtime64.so"].iter().any(|driver| base_name(module).starts_with(driver))
+}
+
 fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -37,7 +37,7 @@ table! {
         file: Option<Text>,
         /// The type of that file's file system.
         file_system: Option<Text>,
-        /// For `preempted`: the name of the task that had the CPU, where one was seen. For `throttled`: the cgroup. For `blocked`: `tracecap`, where the thread waited for room in its buffer.
+        /// For `preempted`: the name of the task that had the CPU, where one was seen. For `throttled`: the cgroup. For `blocked`: `tracecap`, where the thread waited for room in its buffer, or the GPU driver that it was last seen asleep in.
         taken_by: Option<Text>,
         /// That task's process id.
         taken_by_pid: Option<i32>,

@@ -13,7 +13,7 @@ use procfs::process::{MMPermissions, MMapPath, Process};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tracecap_schemas::tables::Code;
+use tracecap_schemas::tables::{Code, is_gpu_driver};
 use tracecap_schemas::{Text, identity};
 use tracecap_wire::record::NAMED_SITE;
 
@@ -207,6 +207,24 @@ impl AddressSpace {
         self.code(own.unwrap_or(stack.registers.ip), false, catalogue, batch)
     }
 
+    /// The GPU driver that a thread sleeps in. Where the runtime is a shared library, the probe times such waits itself.
+    pub fn gpu_driver(
+        &mut self,
+        stack: &Stack,
+        process: &Process,
+        catalogue: &mut Catalogue,
+    ) -> Option<Text> {
+        let mut caller = None;
+        let unplaced = self.walk(stack, |_, module| {
+            caller = Some(module.name.clone());
+            module.is_runtime
+        });
+        // A driver is loaded on first use. The next look will know it.
+        unplaced.into_iter().for_each(|address| self.reread_for(address, process, catalogue));
+        let is_timed = |path: &str| path.contains("/libcudart") || path.contains("/libamdhip64");
+        caller.filter(|name| is_gpu_driver(name) && !self.libraries().any(is_timed))
+    }
+
     /// The rows of `code` for a whole stack, innermost first.
     pub fn frames(
         &mut self,
@@ -224,8 +242,9 @@ impl AddressSpace {
         addresses.into_iter().map(|address| self.code(address, true, catalogue, batch)).collect()
     }
 
-    /// Visits frames from the innermost, for as long as `visit` returns true.
-    fn walk(&mut self, stack: &Stack, mut visit: impl FnMut(u64, &Module) -> bool) {
+    /// Visits frames from the innermost, for as long as `visit` returns true. Returns an address that ended the walk by
+    /// lying in no known module.
+    fn walk(&mut self, stack: &Stack, mut visit: impl FnMut(u64, &Module) -> bool) -> Option<u64> {
         let mut read_word = |address: u64| {
             let rest = address.checked_sub(stack.registers.sp).and_then(|at| stack.top.get(at as usize..));
             rest.and_then(|rest| rest.first_chunk()).map(|word| u64::from_ne_bytes(*word)).ok_or(())
@@ -237,16 +256,16 @@ impl AddressSpace {
             let after = self.regions.partition_point(|region| region.addresses.start <= address);
             let region =
                 self.regions[..after].last_mut().filter(|region| region.addresses.contains(&address));
-            let Some(region) = region.filter(|region| visit(address, &region.module)) else { return };
+            let Some(region) = region else { return Some(address) };
+            if !visit(address, &region.module) {
+                return None;
+            }
             if !std::mem::replace(&mut region.unwinds, true) {
                 let tables = region.module.unwinding(region.addresses.clone(), region.offset);
                 tables.into_iter().for_each(|tables| self.unwinder.add_module(tables));
             }
             let caller = self.unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_word);
-            match caller.ok().flatten().and_then(framehop::FrameAddress::from_return_address) {
-                Some(caller) => frame = caller,
-                None => return,
-            }
+            frame = caller.ok().flatten().and_then(framehop::FrameAddress::from_return_address)?;
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Looking from outside costs the rank nothing, and also sees what the C and Fortran libraries do for it.
 
 use super::task::Task;
+use crate::agent::code::Stack;
 use crate::agent::mounts::Mounts;
 use crate::arch;
 use procfs::process::Process;
@@ -45,6 +46,25 @@ pub struct Blockage {
     pub operation: Option<Text>,
     pub file: Option<Text>,
     pub file_system: Option<Text>,
+    pub taken_by: Option<Text>,
+}
+
+/// What it takes to look at one thread.
+pub struct Sight<'a> {
+    pub pid: i32,
+    pub task: &'a Task,
+    pub gpu_driver: &'a mut dyn FnMut(i32, &Stack) -> Option<Text>,
+}
+
+impl Sight<'_> {
+    fn in_gpu_driver(&mut self) -> Option<Blockage> {
+        let registers = self.task.resting_place().ok()??;
+        let top = &memory_at(self.pid, registers.sp)?;
+        Some(Blockage {
+            taken_by: (self.gpu_driver)(self.pid, &Stack { registers, top }),
+            ..Blockage::default()
+        })
+    }
 }
 
 /// Keeps what does not change in a thread.
@@ -56,7 +76,8 @@ pub struct Inspector {
 
 impl Inspector {
     /// None where the thread is not blocked.
-    pub fn inspect(&mut self, pid: i32, task: &Task) -> Option<Blockage> {
+    pub fn inspect(&mut self, sight: &mut Sight) -> Option<Blockage> {
+        let (pid, task) = (sight.pid, sight.task);
         // The call comes first: it is the most telling, and a short wait may be over before the next read.
         let call = match task.system_call() {
             Ok(call) => Some(call?),
@@ -69,8 +90,9 @@ impl Inspector {
             'R' => call.map(|_| 'S')?,
             seen => seen,
         };
+        let wait = storage.or_else(|| sight.in_gpu_driver()).unwrap_or_default();
         let wait_channel = task.wait_channel().map(Text::from);
-        Some(Blockage { state: Some(state.to_string().into()), wait_channel, ..storage.unwrap_or_default() })
+        Some(Blockage { state: Some(state.to_string().into()), wait_channel, ..wait })
     }
 
     /// None where the call waits for something other than storage.
@@ -123,8 +145,17 @@ impl Inspector {
     }
 }
 
-fn string_at(pid: i32, address: u64) -> Option<PathBuf> {
-    let mut bytes = [0; 1024];
+/// Enough for a path, or for the C library's frames on a stack.
+fn memory_at(pid: i32, address: u64) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; 1024];
     let length = std::fs::File::open(format!("/proc/{pid}/mem")).ok()?.read_at(&mut bytes, address).ok()?;
-    Some(Path::new(std::ffi::OsStr::from_bytes(bytes[..length].split(|&byte| byte == 0).next()?)).into())
+    bytes.truncate(length);
+    Some(bytes)
+}
+
+fn string_at(pid: i32, address: u64) -> Option<PathBuf> {
+    Some(
+        Path::new(std::ffi::OsStr::from_bytes(memory_at(pid, address)?.split(|&byte| byte == 0).next()?))
+            .into(),
+    )
 }

@@ -1,7 +1,6 @@
 //! Holds back a thread's blocked spells until a look at it has shown what they are for.
 
-use super::blockage::{Blockage, Inspector};
-use super::task::Task;
+use super::blockage::{Blockage, Inspector, Sight};
 use itertools::Itertools;
 use std::time::Duration;
 use tracecap_schemas::tables::OffCpu;
@@ -68,8 +67,8 @@ impl Blocked {
     }
 
     /// Notes what the thread is blocked in, and returns whether it was.
-    pub fn look(&mut self, pid: i32, task: &Task, now: i64) -> bool {
-        let Some(blockage) = self.inspector.inspect(pid, task) else { return false };
+    pub fn look(&mut self, sight: &mut Sight, now: i64) -> bool {
+        let Some(blockage) = self.inspector.inspect(sight) else { return false };
         // A long spell was seen for itself, and must not get what comes after it.
         let seen_ns = self.seen_ns();
         let over = self.spells.partition_point(|spell| spell.start_ns <= seen_ns);
@@ -79,9 +78,9 @@ impl Blocked {
         true
     }
 
-    fn catch(&mut self, pid: i32, task: &Task, now: i64) -> bool {
+    fn catch(&mut self, sight: &mut Sight, now: i64) -> bool {
         for _ in 0..LOOKS {
-            if self.look(pid, task, now) {
+            if self.look(sight, now) {
                 return true;
             }
             std::thread::sleep(BETWEEN_LOOKS);
@@ -90,9 +89,9 @@ impl Blocked {
     }
 
     /// The spells that are ready.
-    pub fn tick(&mut self, pid: i32, task: &Task, now: i64) -> Vec<OffCpu> {
+    pub fn tick(&mut self, sight: &mut Sight, now: i64) -> Vec<OffCpu> {
         let new_ns = std::mem::take(&mut self.new_ns);
-        let system_ns = (new_ns > 0 || !self.spells.is_empty()).then(|| task.system_ns()).flatten();
+        let system_ns = (new_ns > 0 || !self.spells.is_empty()).then(|| sight.task.system_ns()).flatten();
         if let Some((before, after)) = std::mem::replace(&mut self.system_ns, system_ns).zip(system_ns) {
             let kept = if self.is_on_storage(now - SIGHT_HOLDS_NS) { 0.9 } else { 0.5 };
             self.recent =
@@ -103,7 +102,7 @@ impl Blocked {
         let unseen_ns: i64 = self.spells.iter().filter(is_brief).map(|spell| spell.duration_ns).sum();
         let is_unknown = unseen_ns >= OFTEN_BLOCKED_NS && !self.is_on_storage(now - PATIENCE_NS);
         let must_wait = is_unknown
-            && !(new_ns >= OFTEN_BLOCKED_NS && self.catch(pid, task, now))
+            && !(new_ns >= OFTEN_BLOCKED_NS && self.catch(sight, now))
             && now - first_ns < PATIENCE_NS;
         if must_wait { std::mem::take(&mut self.ready) } else { self.labelled() }
     }
@@ -113,10 +112,20 @@ impl Blocked {
         let kernel_share = (self.recent.0 / self.recent.1.max(1.0)).min(1.0);
         let label = |spell: OffCpu| {
             let seen = self.seen.as_ref().filter(|(at_ns, _)| *at_ns > spell.start_ns - SIGHT_HOLDS_NS);
-            let Blockage { state, wait_channel, system_call, operation, file, file_system } =
+            let Blockage { state, wait_channel, system_call, operation, file, file_system, taken_by } =
                 seen.map(|(_, blockage)| blockage.clone()).unwrap_or_default();
             let kernel_ns = operation.as_ref().map(|_| (spell.duration_ns as f64 * kernel_share) as i64);
-            OffCpu { state, wait_channel, system_call, operation, file, file_system, kernel_ns, ..spell }
+            OffCpu {
+                state,
+                wait_channel,
+                system_call,
+                operation,
+                file,
+                file_system,
+                taken_by,
+                kernel_ns,
+                ..spell
+            }
         };
         self.ready.drain(..).chain(self.spells.drain(..).map(label)).collect()
     }

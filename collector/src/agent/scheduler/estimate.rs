@@ -3,6 +3,7 @@
 //! `schedstat` gives the total that a thread has waited for a CPU, once a tick. That is too coarse to say
 //! which call was held up, so a thread that makes calls also reports each call or gap that it lost time in.
 
+use super::blockage::Sight;
 use super::task::Task;
 use super::timeline::{Reason, Rows, Timeline};
 use crate::agent::clock::Clock;
@@ -67,7 +68,8 @@ impl Estimate {
         });
     }
 
-    pub fn tick(&mut self, task: &Task, now: i64, timeline: &mut Timeline, rows: &mut Rows) {
+    pub fn tick(&mut self, sight: &mut Sight, now: i64, timeline: &mut Timeline, rows: &mut Rows) {
+        let task = sight.task;
         timeline.forget_switch();
         let (ran_ns, waited_ns) = task.times().unwrap_or((self.ran_ns, self.waited_ns));
         let (ran, waited) = (ran_ns - self.ran_ns, waited_ns - self.waited_ns);
@@ -81,7 +83,7 @@ impl Estimate {
             timeline.spell(since, last_tick, Reason::Blocked, None, rows);
         }
         if stat.as_ref().is_some_and(|stat| stat.state != 'R') {
-            timeline.look(task, now);
+            timeline.blocked.look(sight, now);
         }
 
         let made_records = self.ring.as_mut().is_some_and(|(ring, head)| {

@@ -21,6 +21,7 @@ use super::clock::Clock;
 use super::code::Stack;
 use super::mapping::Mapping;
 use super::output::{Batch, Space};
+use blockage::Sight;
 use estimate::Estimate;
 use exits::Exits;
 use fleeting::Fleeting;
@@ -211,19 +212,21 @@ impl Scheduler {
         }
     }
 
-    pub fn tick(&mut self, clock: &Clock) {
+    /// `gpu_driver` names the one that a thread of a process sleeps in, if any.
+    pub fn tick(&mut self, clock: &Clock, mut gpu_driver: impl FnMut(i32, &Stack) -> Option<Text>) {
         let now = clock.now_ns();
         let period_ns = sample_period_ns(now - self.start_ns);
         let slower = std::mem::replace(&mut self.period_ns, period_ns) != period_ns;
         let mut job = Vec::new();
         for watched in self.processes.values_mut() {
             for (&tid, Thread { task, source, timeline, .. }) in &mut watched.threads {
+                let sight = &mut Sight { pid: watched.identity.pid, task, gpu_driver: &mut gpu_driver };
                 match source {
                     Source::Perf(events) if slower => events.set_period(period_ns),
                     Source::Perf(_) => {}
-                    Source::Proc(estimate) => estimate.tick(task, now, timeline, &mut self.rows),
+                    Source::Proc(estimate) => estimate.tick(sight, now, timeline, &mut self.rows),
                 }
-                let ran = timeline.tick(task, now, &mut self.rows);
+                let ran = timeline.tick(sight, now, &mut self.rows);
                 job.extend(ran.into_iter().map(|(cpu, ns)| rivals::JobTime {
                     identity: watched.identity.clone(),
                     tid,

@@ -1,8 +1,8 @@
 //! Turns one thread's switches into rows of `off_cpu` and `migrations`.
 
 use super::Identity;
+use super::blockage::Sight;
 use super::blocked::Blocked;
-use super::task::Task;
 use crate::agent::setup::allowed_cpus;
 use procfs::process::Stat;
 use tracecap_schemas::Text;
@@ -175,18 +175,14 @@ impl Timeline {
         if reason == Reason::Blocked { self.blocked.add(row) } else { rows.off_cpu.push(row) }
     }
 
-    pub fn look(&mut self, task: &Task, now: i64) {
-        self.blocked.look(self.identity.pid, task, now);
-    }
-
     /// Returns its time on each CPU since the last tick.
-    pub fn tick(&mut self, task: &Task, now: i64, rows: &mut Rows) -> Vec<(i32, i64)> {
+    pub fn tick(&mut self, sight: &mut Sight, now: i64, rows: &mut Rows) -> Vec<(i32, i64)> {
         self.blocked.charge_agent();
         // A thread that sleeps on needs no second look.
         if matches!(self.since_ns, Some((_, Some(Reason::Blocked))))
             && self.blocked.seen_ns() < self.active_ns
         {
-            self.look(task, now);
+            self.blocked.look(sight, now);
         }
         if std::mem::take(&mut self.has_moved) {
             self.is_pinned = allowed_cpus(Some(self.tid)).len() == 1;
@@ -195,7 +191,7 @@ impl Timeline {
         [Reason::Preempted, Reason::Blocked, Reason::Migrating]
             .into_iter()
             .for_each(|reason| self.write_short(reason, rows));
-        rows.off_cpu.extend(self.blocked.tick(self.identity.pid, task, now));
+        rows.off_cpu.extend(self.blocked.tick(sight, now));
         std::mem::take(&mut self.ran)
     }
 
