@@ -17,13 +17,29 @@
 enum { PERIOD_US = 4000, MAX_RANGES = 256 };
 static struct { char cause[32]; int strength; double start; } faults[2];
 static struct { size_t from, to; } own_code[MAX_RANGES];
-static int rank, fault_count, range_count, file, cpus[2];
+static int rank, fault_count, range_count, file, schedstat, cpus[2];
 
 static double now(clockid_t clock)
 {
     struct timespec t;
     clock_gettime(clock, &t);
     return t.tv_sec * 1e3 + t.tv_nsec / 1e6;
+}
+
+/* A clock that stands while the thread waits for a CPU, so that a thief takes the place of no write. */
+static double unhindered_ms(void)
+{
+    char line[80] = "", *waited;
+    pread(schedstat, line, sizeof line - 1, 0);
+    strtoull(line, &waited, 10);
+    return now(CLOCK_MONOTONIC) - strtoull(waited, NULL, 10) / 1e6;
+}
+
+static void planted_writes(double ms)
+{
+    static char block[4096];
+    for (double end = unhindered_ms() + ms; unhindered_ms() < end && pwrite(file, block, sizeof block, 0) > 0;)
+        fdatasync(file);
 }
 
 static void bind_to(int nth)
@@ -59,7 +75,6 @@ static int note_own_code(struct dl_phdr_info *object, size_t size, void *unused)
 
 static void interrupt(int signal, siginfo_t *info, void *context)
 {
-    static char block[4096];
     static double left_at_ms;
     size_t at = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
     int is_own = 0;
@@ -68,15 +83,15 @@ static void interrupt(int signal, siginfo_t *info, void *context)
     /* By the work done and not by the clock, or a thief would add to the fault beside it. */
     double worked_ms = now(CLOCK_THREAD_CPUTIME_ID) - left_at_ms;
     for (int i = 0; i < fault_count; i++) {
-        double ms = faults[i].strength * worked_ms / 100, until = now(CLOCK_MONOTONIC) + ms;
+        double ms = faults[i].strength * worked_ms / 100;
         if (now(CLOCK_MONOTONIC) < faults[i].start || left_at_ms == 0)
             continue;
         if (!strcmp(faults[i].cause, "oversubscription"))
             bind_to(now(CLOCK_MONOTONIC) < faults[i].start + 15 * faults[i].strength ? 1 - rank : rank);
         if (is_own && !strcmp(faults[i].cause, "load-imbalance"))
             planted_work(ms);
-        while (is_own && !strcmp(faults[i].cause, "io-wait") && now(CLOCK_MONOTONIC) < until && pwrite(file, block, sizeof block, 0) > 0)
-            fdatasync(file);
+        if (is_own && !strcmp(faults[i].cause, "io-wait"))
+            planted_writes(ms);
     }
     left_at_ms = now(CLOCK_THREAD_CPUTIME_ID);
     timer_t *timer = info->si_value.sival_ptr;
@@ -113,6 +128,7 @@ __attribute__((constructor)) static void plant(void)
     if (fault_count == 0)
         return;
     file = open("planted.dat", O_CREAT | O_WRONLY, 0600);
+    schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
     dl_iterate_phdr(note_own_code, NULL);
     sigaction(SIGRTMIN + 3, &(struct sigaction){.sa_sigaction = interrupt, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN + 3, .sigev_value.sival_ptr = &timer};
