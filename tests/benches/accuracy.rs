@@ -1,8 +1,9 @@
-//! The scoreboard in full. `SEED` chooses the faults, and `RUNS` how many single ones each program gets.
+//! The scoreboard in full. `SEED` chooses the faults, and `ROUNDS` how often each is planted.
 //! `MPICH_BUILDS` is a folder with builds of the four applications for MPICH, which Debian lacks.
 
 use crate::real_programs::{Program, applications, solver};
-use crate::scoreboard::{self, CAUSES, Trial};
+use crate::scoreboard::{CAUSES, Fault, Plan, Trial};
+use crate::spread::Spread;
 use crate::support::*;
 use itertools::Itertools;
 use serde_json::Value;
@@ -11,23 +12,126 @@ fn lost_s(finding: &Value) -> f64 {
     finding["lost_s"].as_f64().unwrap()
 }
 
-/// The mean of a figure in the healthy runs around a trial.
-fn usual(trial: &Trial, figure: impl Fn(&Value) -> f64) -> f64 {
-    trial.healthy.iter().map(figure).sum::<f64>() / 2.0
+/// What the report says that a run's one fault has cost.
+fn reported_s(trial: &Trial) -> f64 {
+    trial.place(&trial.planted[0]).map_or(0.0, |place| lost_s(&trial.findings()[place]))
 }
 
-fn slowdown_s(trial: &Trial) -> f64 {
-    wall_s(&trial.report) - usual(trial, wall_s)
+fn is_near(cost_s: f64, slowdown_s: f64) -> bool {
+    (cost_s / slowdown_s - 1.0).abs() <= 0.2
 }
 
-fn is_near_slowdown(trial: &Trial, cost_s: f64) -> bool {
-    (cost_s / slowdown_s(trial) - 1.0).abs() <= 0.2
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    Spread::of(values).median()
 }
 
-/// By what share the slower of those healthy runs was slower.
-fn drift(trial: &Trial) -> f64 {
-    let [before, after] = [0, 1].map(|side| wall_s(&trial.healthy[side]));
-    before.max(after) / before.min(after) - 1.0
+struct Board(Vec<Trial>);
+
+impl Board {
+    fn with_faults(&self, count: usize) -> Vec<&Trial> {
+        self.0.iter().filter(|trial| trial.planted.len() == count).collect()
+    }
+
+    /// The runs of a trial's program with these faults.
+    fn runs(&self, of: &Trial, planted: &[Fault]) -> impl Iterator<Item = &Trial> {
+        self.0
+            .iter()
+            .filter(move |run| (run.program, run.mpi) == (of.program, of.mpi) && run.planted == planted)
+    }
+
+    fn usual_s(&self, of: &Trial, planted: &[Fault]) -> f64 {
+        median(self.runs(of, planted).map(|run| wall_s(&run.report)))
+    }
+
+    fn own_slowdown_s(&self, trial: &Trial) -> f64 {
+        wall_s(&trial.report) - self.usual_s(trial, &[])
+    }
+
+    /// What one of a trial's faults costs alone, over all rounds.
+    fn slowdown_s(&self, trial: &Trial, nth: usize) -> f64 {
+        self.usual_s(trial, &trial.planted[nth..=nth]) - self.usual_s(trial, &[])
+    }
+
+    fn score(&self, what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
+        let missed = trials.iter().copied().filter(|trial| !is_right(trial)).collect_vec();
+        let by_program = missed.iter().counts_by(|trial| trial.program).into_iter().sorted();
+        let by_program = by_program.map(|(name, times)| format!("{name} {times}")).join(", ");
+        let right = |mpis: &[Mpi]| {
+            let count = |trials: &[&Trial]| trials.iter().filter(|trial| mpis.contains(&trial.mpi)).count();
+            format!("{} of {}", count(trials) - count(&missed), count(trials))
+        };
+        let [open_mpi, mpich] = MPIS.map(|mpi| right(&[mpi]));
+        println!("| {what} | {} | {open_mpi} | {mpich} | {by_program} |", right(&MPIS));
+        missed.into_iter().for_each(|trial| self.show_miss(trial));
+    }
+
+    fn show_miss(&self, trial: &Trial) {
+        let show =
+            |finding: &Value| format!("{} {} {:.2}", finding["cause"], finding["ranks"], lost_s(finding));
+        eprintln!(
+            "  {}: {} on {:?} {:?}, perf refused {}, {:.2} s for {:.2}, slowdowns {:.2?}: {}",
+            trial.archive.display(),
+            trial.program,
+            trial.mpi,
+            trial.planted,
+            trial.report["not_seen"].to_string().contains("functions on"),
+            wall_s(&trial.report),
+            self.usual_s(trial, &[]),
+            (0..trial.planted.len()).map(|nth| self.slowdown_s(trial, nth)).collect_vec(),
+            trial.findings().iter().take(3).map(show).format("; ")
+        );
+    }
+
+    fn score_costs(&self) {
+        let slowed_by = |slowdown_s: &dyn Fn(&Trial) -> f64| {
+            let single = self.with_faults(1).into_iter();
+            single.filter(|trial| slowdown_s(trial) >= self.usual_s(trial, &[]) / 4.0).collect_vec()
+        };
+        self.score(
+            "`lost_s` is within 20% of that run's slowdown",
+            &slowed_by(&|trial| self.own_slowdown_s(trial)),
+            |trial| is_near(reported_s(trial), self.own_slowdown_s(trial)),
+        );
+        let slowed = slowed_by(&|trial| self.slowdown_s(trial, 0));
+        self.score("`lost_s` is within 20% of the fault's slowdown", &slowed, |trial| {
+            is_near(reported_s(trial), self.slowdown_s(trial, 0))
+        });
+        let is_first =
+            |trial: &&Trial| self.runs(trial, &trial.planted).next().unwrap().archive == trial.archive;
+        let faults = slowed.iter().copied().filter(is_first).collect_vec();
+        self.score("A fault's median `lost_s` is within 20% of its slowdown", &faults, |trial| {
+            is_near(median(self.runs(trial, &trial.planted).map(reported_s)), self.slowdown_s(trial, 0))
+        });
+        self.score(
+            "Control: a run's slowdown is within 20% of the fault's in the other rounds",
+            &slowed,
+            |trial| {
+                let rounds = self.runs(trial, &trial.planted).collect_vec();
+                let others = rounds.iter().filter(|run| rounds.len() == 1 || run.archive != trial.archive);
+                is_near(median(others.map(|run| self.own_slowdown_s(run))), self.own_slowdown_s(trial))
+            },
+        );
+    }
+
+    fn score_pairs(&self) {
+        let mut pairs = self.with_faults(2);
+        self.score("Both of two faults are found", &pairs, |trial| {
+            trial.planted.iter().all(|fault| trial.place(fault).is_some())
+        });
+        let costs = |trial: &Trial| [0, 1].map(|nth| self.slowdown_s(trial, nth));
+        pairs.retain(|trial| {
+            let [a, b] = costs(trial);
+            a.max(b) >= 1.25 * a.min(b)
+        });
+        self.score(
+            "They are in the order of their slowdowns alone, where those differ by a quarter",
+            &pairs,
+            |trial| {
+                let places = trial.place(&trial.planted[0]).zip(trial.place(&trial.planted[1]));
+                places.is_some_and(|(first, second)| (first < second) == (costs(trial)[0] > costs(trial)[1]))
+            },
+        );
+    }
 }
 
 fn programs(lab: &Lab) -> Vec<Program> {
@@ -45,92 +149,30 @@ fn programs(lab: &Lab) -> Vec<Program> {
     built.chain([nwchem]).chain(packaged).chain(MPIS.map(|mpi| solver(lab, mpi))).collect()
 }
 
-fn score(what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
-    let missed = trials.iter().copied().filter(|trial| !is_right(trial)).collect_vec();
-    let by_program = missed.iter().counts_by(|trial| trial.program).into_iter().sorted();
-    let by_program = by_program.map(|(name, times)| format!("{name} {times}")).join(", ");
-    let right = |mpis: &[Mpi]| {
-        let count = |trials: &[&Trial]| trials.iter().filter(|trial| mpis.contains(&trial.mpi)).count();
-        format!("{} of {}", count(trials) - count(&missed), count(trials))
-    };
-    let [open_mpi, mpich] = MPIS.map(|mpi| right(&[mpi]));
-    println!("| {what} | {} | {open_mpi} | {mpich} | {by_program} |", right(&MPIS));
-    for trial in missed {
-        let findings = trial
-            .findings()
-            .iter()
-            .take(3)
-            .map(|finding| format!("{} {} {:.2}", finding["cause"], finding["ranks"], lost_s(finding)));
-        let refused = trial.report["not_seen"].to_string().contains("functions on");
-        eprintln!(
-            "  {}: {} on {:?} {:?}, perf refused {refused}, {:.2} s for {:.2?}, alone {:.2?}: {}",
-            trial.archive.display(),
-            trial.program,
-            trial.mpi,
-            trial.planted,
-            wall_s(&trial.report),
-            trial.healthy.iter().map(wall_s).collect_vec(),
-            trial.alone_s,
-            findings.format("; ")
-        );
-    }
-}
-
 pub fn accuracy() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (lab, runs) = (Lab::new(), setting("RUNS", 16) as usize);
-    let trials = scoreboard::run(&lab, &programs(&lab), setting("SEED", 1), runs, runs.div_ceil(6));
-    let [healthy, single, double] =
-        [0, 1, 2].map(|faults| trials.iter().filter(|trial| trial.planted.len() == faults).collect_vec());
+    let plan = Plan { seed: setting("SEED", 1), rounds: setting("ROUNDS", 5) as usize, pairs: 2, healthy: 2 };
+    let lab = Lab::new();
+    let board = Board(plan.run(&lab, &programs(&lab)));
+    let (healthy, single) = (board.with_faults(0), board.with_faults(1));
     println!("| Measure | Right | Open MPI | MPICH | Misses |\n|---|---|---|---|---|");
-    score("The first finding has the planted cause and place", &single, Trial::first_is_right);
-    let slowed =
-        single.iter().copied().filter(|trial| slowdown_s(trial) >= usual(trial, wall_s) / 4.0).collect_vec();
-    let is_close = |trial: &Trial| {
-        let own = trial.findings().iter().find(|finding| Trial::names(finding, trial.planted[0]));
-        is_near_slowdown(trial, own.map_or(0.0, lost_s))
-    };
-    score("`lost_s` is within 20% of a slowdown of a quarter or more", &slowed, is_close);
-    let steady = slowed.iter().copied().filter(|trial| drift(trial) <= 0.1).collect_vec();
-    score("The same, where the two healthy runs are within 10%", &steady, is_close);
-    score("The same for the growth of that cause's `lost_s` over the healthy runs'", &slowed, |trial| {
-        let cost = |report: &Value| {
-            let findings = report["findings"].as_array().unwrap().iter();
-            findings.filter(|finding| finding["cause"] == trial.planted[0].0).map(lost_s).sum()
-        };
-        is_near_slowdown(trial, cost(&trial.report) - usual(trial, cost))
-    });
-    score("Both of two faults are found", &double, |trial| {
-        trial.planted.iter().all(|&fault| trial.findings().iter().any(|finding| Trial::names(finding, fault)))
-    });
-    let costs = |trial: &Trial| [0, 1].map(|fault| trial.alone_s[fault] - usual(trial, wall_s));
-    let unequal = double.iter().copied().filter(|trial| {
-        let [a, b] = costs(trial);
-        a.max(b) >= 1.25 * a.min(b)
-    });
-    score(
-        "They are in the order of their slowdowns alone, where those differ by a quarter",
-        &unequal.collect_vec(),
-        |trial| {
-            let place = |fault| {
-                trial.findings().iter().position(|finding| Trial::names(finding, trial.planted[fault]))
-            };
-            place(0)
-                .zip(place(1))
-                .is_some_and(|(first, second)| (first < second) == (costs(trial)[0] > costs(trial)[1]))
-        },
-    );
-    score("A healthy run has nothing over 5% but its own imbalance", &healthy, |trial| {
+    board.score("The first finding has the planted cause and place", &single, Trial::first_is_right);
+    board.score_costs();
+    board.score_pairs();
+    board.score("A healthy run has nothing over 5% but its own imbalance", &healthy, |trial| {
         trial.findings().iter().all(|finding| {
             finding["cause"] == "load-imbalance" || lost_s(finding) <= 0.05 * wall_s(&trial.report)
         })
     });
-    let apart = single.iter().map(|trial| 100.0 * drift(trial)).sorted_by(f64::total_cmp).collect_vec();
-    let [median, tenth] = [5, 9].map(|tenths| apart[apart.len() * tenths / 10]);
-    println!(
-        "\nThe healthy runs around a fault differ by {median:.0}% in the median, and {tenth:.0}% in one pair of ten."
-    );
+    for cause in CAUSES {
+        let own = single.iter().filter(|trial| trial.planted[0].cause == cause);
+        let ratio = median(own.map(|trial| reported_s(trial) / board.own_slowdown_s(trial)));
+        println!("\nFor {cause}, `lost_s` is {ratio:.2} of the slowdown in the median.");
+    }
+    print_confusion(&single);
+}
 
+fn print_confusion(single: &[&Trial]) {
     let first = |trial: &Trial| {
         trial.findings().first().map_or("none".into(), |first| first["cause"].as_str().unwrap().to_owned())
     };
@@ -143,7 +185,7 @@ pub fn accuracy() {
     println!("\n| Planted \\ first finding | {} |\n|---|{}", named.join(" | "), "---|".repeat(named.len()));
     for cause in CAUSES {
         let firsts =
-            single.iter().filter(|trial| trial.planted[0].0 == cause).counts_by(|trial| first(trial));
+            single.iter().filter(|trial| trial.planted[0].cause == cause).counts_by(|trial| first(trial));
         println!("| {cause} | {} |", named.iter().map(|name| firsts.get(name).unwrap_or(&0)).join(" | "));
     }
 }

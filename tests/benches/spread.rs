@@ -13,7 +13,7 @@ impl Spread {
     }
 
     pub fn median(&self) -> f64 {
-        self.0[self.0.len() / 2]
+        (self.0[(self.0.len() - 1) / 2] + self.0[self.0.len() / 2]) / 2.0
     }
 }
 
