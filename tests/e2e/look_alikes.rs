@@ -70,6 +70,19 @@ fn sleep_by_choice_is_no_fault_of_the_system() {
 }
 
 #[test]
+fn waiting_for_a_cpu_after_a_nap_is_no_longer_nap() {
+    let lab = Lab::new();
+    lab.build_with("cc", "tests/programs/without_perf.c");
+    let job = Mpi::Mpich.run(2, &lab.build(Mpi::Mpich, "tests/programs/queued_sleeper.c"));
+    for perf in [Perf::Allowed, Perf::Refused] {
+        eventually(&lab, perf, &job, |report| {
+            let first = &report["findings"][0];
+            first["culprit"] == "indexer" && first["lost_s"].as_f64().unwrap() > 0.15 * wall_s(report)
+        });
+    }
+}
+
+#[test]
 fn slow_code_beside_a_write_is_no_slow_disk() {
     harmless("slow-writer", 2, |report| {
         report["findings"][0]["culprit"] == "format_output" && !has(report, "io-wait")

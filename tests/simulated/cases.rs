@@ -235,6 +235,26 @@ fn reclaim_is_told_from_compaction() {
     }
 }
 
+/// A thief has half of every 10 ms, and a write 2 ms of the rest. The 3 ms of work alone would take 6 ms.
+#[test]
+fn writes_on_a_shared_cpu_cost_the_queueing_after_them_too() {
+    let spells = (0..100).flat_map(|turn: i64| {
+        let spell = |from_ms: i64, length_ms: i64, reason: &str| OffCpu {
+            start_ns: START_NS + (10 * turn + from_ms) * MS,
+            duration_ns: length_ms * MS,
+            reason: reason.into(),
+            ..OffCpu::default()
+        };
+        [
+            OffCpu { system_call: Some("write".into()), ..spell(0, 2, OffCpu::BLOCKED) },
+            spell(2, 5, OffCpu::PREEMPTED),
+        ]
+    });
+    let findings = report(1, 1000, "", |folder| put(folder, spells)).findings;
+    let costs: Vec<_> = findings.iter().map(|finding| (&*finding.cause, finding.lost_s)).collect();
+    assert_eq!(costs, [("cpu-contention", 0.5), ("io-wait", 0.4)]);
+}
+
 /// All ranks come together to each of 100 reductions of 8 bytes, which takes `each_ns`.
 fn reductions(ranks: i32, each_ns: i64, fill: impl FnOnce(&Path)) -> (tempfile::TempDir, Archive) {
     let (kept, end_ns) = (tempfile::tempdir().unwrap(), START_NS + 100 * (each_ns + 1000));

@@ -1,5 +1,6 @@
 //! The time between two calls: the thread's own work, and what held that up.
 
+use super::queueing::spare_queueing;
 use super::spell::Spell;
 use super::{Blame, hold};
 use crate::causes::{GPU_WAIT, MIGRATION, OWN_WORK, SLOW_HOST};
@@ -35,7 +36,7 @@ impl Blame<'_> {
     fn hold_in_gap(&mut self, id: ThreadId, gap: Range<i64>, next_site: Option<SiteId>) -> (i64, f64) {
         let (thread, end) = (&mut self.threads[id as usize], gap.end);
         let (mut held, mut ran, mut held_in_focus) = (0, end - gap.start, 0.0);
-        for spell in thread.activity.next_spells(gap).filter(|spell| !spell.only_in_calls) {
+        for spell in thread.activity.next_spells(gap.clone()).filter(|spell| !spell.only_in_calls) {
             ran -= spell.to - spell.from;
             if let Some(origin) = spell.origin {
                 held += spell.to - spell.from;
@@ -46,6 +47,7 @@ impl Blame<'_> {
                 hold(&mut thread.position, &spell, &mut self.origins, self.focus);
             }
         }
+        spare_queueing(thread, gap, &self.origins, self.focus);
         let sites = thread
             .last_site
             .zip(next_site)

@@ -13,6 +13,7 @@ pub mod origins;
 mod path;
 mod per_cause;
 mod prices;
+mod queueing;
 mod spell;
 mod tally;
 mod thread;

@@ -1,6 +1,7 @@
 //! The rest of a call, once all its partners have come: what it takes to move the data, and what held that up.
 
 use super::origins::OriginId;
+use super::queueing::spare_queueing;
 use super::spell::Spell;
 use super::thread::SlowTransfer;
 use super::waits::Wait;
@@ -75,11 +76,14 @@ impl Blame<'_> {
     fn hold_in_call(&mut self, Leaving { thread: id, step, needs, .. }: Leaving, tail: Range<i64>) -> f64 {
         let thread = &mut self.threads[id as usize];
         let (mut rest, mut held) = ((tail.end - tail.start) as f64, 0.0);
-        for spell in thread.activity.next_spells(tail).filter(|spell| spell.origin.is_some() || step.polled) {
+        for spell in
+            thread.activity.next_spells(tail.clone()).filter(|spell| spell.origin.is_some() || step.polled)
+        {
             hold(&mut thread.position, &spell, &mut self.origins, self.focus);
             rest -= (spell.to - spell.from) as f64;
             held += spell.origin.map_or(0.0, |_| self.focus.overlap(spell.from, spell.to));
         }
+        spare_queueing(thread, tail, &self.origins, self.focus);
         if let Some((length, sender)) = thread.queue.take()
             && let ns @ 1.. =
                 (rest - 1000.0 - needs.bytes as f64).min(f64::from(length) * QUEUE_ENTRY_NS) as i64

@@ -62,7 +62,10 @@ pub const UNEXPECTED: usize = 6;
 
 /// The causes that take a share of a thread's running, and so cost more where it has more to do.
 pub const GROWING_WITH_WORK: [usize; 3] = [SLOW_HOST, CONTENTION, QUOTA];
+/// The causes that keep a thread that is ready from a CPU.
+pub const QUEUEING: [usize; 3] = [CONTENTION, OVERSUBSCRIPTION, QUOTA];
 const CONTENTION: usize = 7;
+const OVERSUBSCRIPTION: usize = 8;
 const QUOTA: usize = 9;
 
 /// "Without" one of the first so many causes means that a late rank has no more of it than its peers. Without any

@@ -17,7 +17,7 @@ table! {
         start_ns: i64,
         /// How long it was away.
         duration_ns: i64,
-        /// `preempted` (ready to run), `blocked` (not ready), `migrating` (on its way to another CPU) or `throttled` (by a cgroup).
+        /// `preempted` (ready to run, also just after waking), `blocked` (not ready), `migrating` (on its way to another CPU) or `throttled` (by a cgroup).
         reason: Text,
         /// The CPU that it left.
         cpu: Option<i32>,

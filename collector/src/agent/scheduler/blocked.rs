@@ -18,7 +18,8 @@ const PATIENCE_NS: i64 = 250_000_000;
 pub struct Blocked {
     spells: Vec<OffCpu>,
     ready: Vec<OffCpu>,
-    /// Their time since the last tick.
+    /// How many have come since the last tick, and their time.
+    new: usize,
     new_ns: i64,
     seen: Option<(i64, Blockage)>,
     inspector: Inspector,
@@ -32,8 +33,16 @@ pub struct Blocked {
 
 impl Blocked {
     pub fn add(&mut self, spell: OffCpu) {
-        self.new_ns += spell.duration_ns;
+        (self.new, self.new_ns) = (self.new + 1, self.new_ns + spell.duration_ns);
         self.spells.push(spell);
+    }
+
+    /// Lets `cut` take the ends off the spells that have come since the last tick, and returns those ends.
+    pub fn shorten_new(&mut self, cut: impl FnOnce(&mut [OffCpu]) -> Vec<OffCpu>) -> Vec<OffCpu> {
+        let first = self.spells.len().saturating_sub(self.new);
+        let ends = cut(&mut self.spells[first..]);
+        self.new_ns -= ends.iter().map(|end| end.duration_ns).sum::<i64>();
+        ends
     }
 
     pub fn add_wait_for_agent(&mut self, ns: i64) {
@@ -91,6 +100,7 @@ impl Blocked {
     /// The spells that are ready.
     pub fn tick(&mut self, sight: &mut Sight, now: i64) -> Vec<OffCpu> {
         let new_ns = std::mem::take(&mut self.new_ns);
+        self.new = 0;
         let system_ns = (new_ns > 0 || !self.spells.is_empty()).then(|| sight.task.system_ns()).flatten();
         if let Some((before, after)) = std::mem::replace(&mut self.system_ns, system_ns).zip(system_ns) {
             let kept = if self.is_on_storage(now - SIGHT_HOLDS_NS) { 0.9 } else { 0.5 };

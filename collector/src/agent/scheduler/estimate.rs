@@ -6,6 +6,7 @@
 use super::blockage::Sight;
 use super::task::Task;
 use super::timeline::{Reason, Rows, Timeline};
+use super::wake_ups::is_queue;
 use crate::agent::clock::Clock;
 use crate::agent::mapping::Mapping;
 use std::sync::Arc;
@@ -102,18 +103,23 @@ impl Estimate {
     }
 
     fn place_lapses(&mut self, waited: i64, timeline: &mut Timeline, rows: &mut Rows) {
-        let only_preempted = self.lapses.iter().filter(|lapse| lapse.switches == Lapse::PREEMPTED);
-        let mut unclaimed = waited + self.unclaimed_ns + self.written_ns
-            - only_preempted.map(|lapse| lapse.off_cpu_ns).sum::<i64>();
+        let of_kind = |switches| self.lapses.iter().filter(move |lapse| lapse.switches == switches);
+        let total = |switches| of_kind(switches).map(|lapse| lapse.off_cpu_ns).sum::<i64>();
+        let mut unclaimed = waited + self.unclaimed_ns + self.written_ns - total(Lapse::PREEMPTED);
+        // The rest of the waiting is shared out by length. To wait for a CPU after waking takes no switch of its own.
+        let has_queued = is_queue(unclaimed, of_kind(Lapse::BLOCKED).count() as i64);
+        let open_ns =
+            total(Lapse::PREEMPTED | Lapse::BLOCKED) + if has_queued { total(Lapse::BLOCKED) } else { 0 };
+        let share = (unclaimed as f64 / open_ns.max(1) as f64).clamp(0.0, 1.0);
         for Reported { start_ns, end_ns, off_cpu_ns, switches, cpu } in self.lapses.drain(..) {
             let off_cpu = off_cpu_ns.min(end_ns - start_ns);
             let (preempted, blocked) = match switches {
                 // Without a switch, it was the hypervisor that took the time.
                 0 => (0, 0),
                 Lapse::PREEMPTED => (off_cpu, 0),
-                Lapse::BLOCKED => (0, off_cpu),
+                Lapse::BLOCKED if !has_queued => (0, off_cpu),
                 _ => {
-                    let preempted = unclaimed.clamp(0, off_cpu.max(0));
+                    let preempted = (share * off_cpu as f64) as i64;
                     unclaimed -= preempted;
                     (preempted, off_cpu - preempted)
                 }

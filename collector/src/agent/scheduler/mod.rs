@@ -14,6 +14,7 @@ mod quota;
 mod rivals;
 pub(crate) mod task;
 mod timeline;
+mod wake_ups;
 
 pub(crate) use rivals::user_name;
 
@@ -222,8 +223,12 @@ impl Scheduler {
             for (&tid, Thread { task, source, timeline, .. }) in &mut watched.threads {
                 let sight = &mut Sight { pid: watched.identity.pid, task, gpu_driver: &mut gpu_driver };
                 match source {
-                    Source::Perf(events) if slower => events.set_period(period_ns),
-                    Source::Perf(_) => {}
+                    Source::Perf(events) => {
+                        if slower {
+                            events.set_period(period_ns);
+                        }
+                        timeline.split_off_wake_ups(task, &mut self.rows);
+                    }
                     Source::Proc(estimate) => estimate.tick(sight, now, timeline, &mut self.rows),
                 }
                 let ran = timeline.tick(sight, now, &mut self.rows);

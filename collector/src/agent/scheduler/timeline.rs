@@ -3,6 +3,8 @@
 use super::Identity;
 use super::blockage::Sight;
 use super::blocked::Blocked;
+use super::task::Task;
+use super::wake_ups::WakeUps;
 use crate::agent::setup::allowed_cpus;
 use procfs::process::Stat;
 use tracecap_schemas::Text;
@@ -56,6 +58,7 @@ pub struct Timeline {
     /// The summed time, count and last end of its short spells, by [`Reason`].
     short: [(i64, i32, i64); 3],
     pub blocked: Blocked,
+    wake_ups: WakeUps,
     /// When it last ran, as far as is known.
     active_ns: i64,
     /// Whether it has moved since the last tick, and was bound to one CPU when that was last looked at.
@@ -74,6 +77,7 @@ impl Timeline {
             ran: Vec::new(),
             short: Default::default(),
             blocked: Blocked::default(),
+            wake_ups: WakeUps::default(),
             active_ns: now,
             has_moved: false,
             is_pinned: false,
@@ -91,6 +95,7 @@ impl Timeline {
     pub fn switch_in(&mut self, time_ns: i64, cpu: i32, rows: &mut Rows) {
         if let Some((start_ns, Some(reason))) = self.since_ns {
             self.spell(start_ns, time_ns, reason, Some(cpu), rows);
+            self.wake_ups.add_preemption(if reason == Reason::Preempted { time_ns - start_ns } else { 0 });
         }
         self.arrive(time_ns, cpu, rows);
         self.since_ns = Some((time_ns, None));
@@ -98,7 +103,13 @@ impl Timeline {
 
     /// The switch that would pair with the last one is unknown.
     pub fn forget_switch(&mut self) {
-        self.since_ns = None;
+        (self.since_ns, self.wake_ups) = Default::default();
+    }
+
+    /// For a thread whose switches come from perf, once a tick.
+    pub fn split_off_wake_ups(&mut self, task: &Task, rows: &mut Rows) {
+        let waited_ns = || Some(task.times()?.1);
+        rows.off_cpu.extend(self.blocked.shorten_new(|spells| self.wake_ups.split_off(spells, waited_ns)));
     }
 
     fn count_running(&mut self, until_ns: i64) {
