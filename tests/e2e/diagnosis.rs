@@ -145,23 +145,25 @@ fn waits_in_a_gpus_driver_and_in_a_copy_are_told_from_a_nap() {
     let lab = Lab::new();
     let driver = lab.build_with("cc -shared -fPIC -Wl,-soname,libcuda.so.1", "tests/programs/fake_cuda.c");
     std::fs::rename(lab.path(&driver), lab.path("libcuda.so.1")).unwrap();
-    let comes_first = |wait: &str, perf, cause: &str, culprit: &str| {
+    let comes_first = |wait: &str, perf, cause: &str, is_culprit: fn(&Value) -> bool| {
         eventually(&lab, perf, &Mpi::Mpich.run(2, &format!("./cuda_waits {wait}")), |report| {
             let first = &report["findings"][0];
-            first["cause"] == cause && first["culprit"].to_string().contains(culprit)
+            first["cause"] == cause && is_culprit(&first["culprit"])
         });
     };
     lab.build_with("cc", "tests/programs/without_perf.c");
     lab.build(Mpi::Mpich, "tests/programs/cuda_waits.c");
-    comes_first("spin_for_gpu", Perf::Allowed, "gpu-wait", "libcuda.so.1");
-    comes_first("sleep_for_gpu", Perf::Allowed, "gpu-wait", "libcuda.so.1");
-    comes_first("sleep_for_gpu", Perf::Refused, "gpu-wait", "libcuda.so.1");
-    comes_first("nap", Perf::Allowed, "load-imbalance", "null");
+    comes_first("spin_for_gpu", Perf::Allowed, "gpu-wait", |culprit| culprit == "libcuda.so.1");
+    comes_first("sleep_for_gpu", Perf::Allowed, "gpu-wait", |culprit| culprit == "libcuda.so.1");
+    comes_first("sleep_for_gpu", Perf::Refused, "gpu-wait", |culprit| culprit == "libcuda.so.1");
+    comes_first("nap", Perf::Allowed, "load-imbalance", Value::is_null);
     lab.build_with(
         "mpicc.mpich -Wl,-rpath,$ORIGIN,--no-as-needed libcuda.so.1",
         "tests/programs/cuda_waits.c",
     );
-    comes_first("copy", Perf::Allowed, "gpu-wait", "cudaMemcpy2DAsync from main");
+    comes_first("copy", Perf::Allowed, "gpu-wait", |culprit| {
+        culprit.to_string().contains("cudaMemcpy2DAsync from main")
+    });
 }
 
 #[test]
