@@ -103,6 +103,7 @@ impl<'a> Blame<'a> {
             drawn_until: i64::MIN,
             waited_in_step: Default::default(),
             position: Position::start(id, span.start),
+            put_off: None,
             activity: self.activities.threads.remove(&(process, tid)).unwrap_or_default(),
             warmth: Default::default(),
             last_site: None,
@@ -128,10 +129,8 @@ impl<'a> Blame<'a> {
         self.threads[thread as usize].position.clone()
     }
 
-    /// Time off the CPU that the thread did not choose.
     fn held_ns(&self, thread: ThreadId, span: Range<i64>) -> i64 {
-        let spells = self.threads[thread as usize].activity.spells.within(span);
-        spells.filter(Spell::holds).map(|spell| spell.to - spell.from).sum()
+        self.threads[thread as usize].activity.spells.held_ns(span)
     }
 
     #[inline]
@@ -160,6 +159,9 @@ impl<'a> Blame<'a> {
         let (leaving, stalls) = (Leaving { thread: id, step, needs, sites }, &mut sinks.stalls);
         let mut waiting =
             if needs.required.or(needs.suspected).is_some() { self.meet(leaving, stalls) } else { 0.0 };
+        if self.threads[id as usize].put_off.is_some() {
+            self.catch_up(leaving);
+        }
         let ready = self.threads[id as usize].position.at;
         match step.phase {
             Phase::Running => waiting += self.transfer(leaving, stalls),

@@ -46,6 +46,8 @@ pub struct Needs<'a> {
     pub suspected: Option<Need<'a>>,
     /// The latest required entry, had each cause been absent.
     pub shifted: Option<Shifted>,
+    /// Whether the thread would have gone on without them, until it next waits.
+    pub can_be_put_off: bool,
     /// The threads whose loss of the CPU would slow the transfer.
     pub partners: SmallVec<[ThreadId; 4]>,
     pub open: SmallVec<[OpenRequest; 2]>,
@@ -62,6 +64,7 @@ impl<'a> Needs<'a> {
             required: None,
             suspected: None,
             shifted: None,
+            can_be_put_off: false,
             partners: SmallVec::new(),
             open: SmallVec::new(),
             bytes: step.bytes,

@@ -39,6 +39,11 @@ impl Spells {
         within(&self.0, span)
     }
 
+    /// Time off the CPU that the thread did not choose.
+    pub fn held_ns(&self, span: Range<i64>) -> i64 {
+        self.within(span).filter(Spell::holds).map(|spell| spell.to - spell.from).sum()
+    }
+
     pub fn off_cpu_ns(&self, span: Range<i64>) -> i64 {
         self.within(span).filter(|spell| !spell.only_in_calls).map(|spell| spell.to - spell.from).sum()
     }

@@ -3,7 +3,7 @@
 use super::activity::Activity;
 use super::origins::OriginId;
 use super::warmth::Warmth;
-use super::{PerCause, Position};
+use super::{PerCause, Position, Shifted};
 use crate::job::ProcessId;
 use crate::replay::ThreadId;
 use crate::sites::SiteId;
@@ -51,6 +51,8 @@ pub struct Thread {
     pub drawn_until: i64,
     pub waited_in_step: Waited,
     pub position: Position,
+    /// The messages that it has taken in passing since it last waited.
+    pub put_off: Option<Shifted>,
     pub activity: Activity,
     pub warmth: Warmth,
     pub last_site: Option<SiteId>,

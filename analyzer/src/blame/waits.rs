@@ -4,13 +4,14 @@ use super::origins::{Origin, OriginId, Origins, spread};
 use super::path::{Fork, Stint};
 use super::thread::{LongestWait, Thread};
 use super::transfer::Leaving;
-use super::{Blame, LIBRARY_NS, MIN_WAIT_NS, Need, PerCause, WaitKind};
+use super::{Blame, LIBRARY_NS, MIN_WAIT_NS, Need, PerCause, Shifted, WaitKind};
 use crate::causes::{CAUSES, LEVELLED, OWN_WORK};
 use crate::derived::Sink;
 use crate::replay::{Step, ThreadId};
 use crate::sites::Sites;
 use smallvec::SmallVec;
 use tracecap_schemas::tables::Stall;
+use tracecap_wire::Action;
 
 pub struct Wait<'a> {
     pub thread: ThreadId,
@@ -27,6 +28,11 @@ impl Blame<'_> {
         Leaving { thread: id, step, needs, sites }: Leaving,
         stalls: &mut Sink<Stall>,
     ) -> f64 {
+        if needs.can_be_put_off {
+            let put_off = &mut self.threads[id as usize].put_off;
+            needs.shifted.iter().for_each(|shifted| Shifted::include(put_off, shifted.at, &shifted.ahead));
+            return 0.0;
+        }
         let required_at = needs.required.map_or(step.start, |need| need.position.at.max(step.start));
         let suspected = needs.suspected.filter(|need| self.was_awaited(id, need, required_at));
         let last = suspected.or(needs.required).filter(|need| need.position.at - step.start >= MIN_WAIT_NS);
@@ -38,6 +44,18 @@ impl Blame<'_> {
             **position = self.legs.hand_over(need.position, id);
         }
         waiting
+    }
+
+    /// What a thread took in passing, it needs once it waits for another, or for a request that a poll has already ended.
+    pub(super) fn catch_up(&mut self, Leaving { thread: id, step, needs, sites }: Leaving) {
+        let (site, Thread { position, put_off, .. }) = (&sites[step.site], &mut self.threads[id as usize]);
+        let waits = match needs.required {
+            Some(_) => !needs.can_be_put_off && (step.polled || !site.polls),
+            None => step.ops == 0 && !site.polls && matches!(site.action(), Some(Action::Complete(_))),
+        };
+        if let Some(Shifted { at, ahead }) = put_off.take_if(|_| waits) {
+            position.wait_for(at, &ahead);
+        }
     }
 
     /// Whether a call was still there when a partner came because it needed that partner.

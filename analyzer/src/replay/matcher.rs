@@ -84,10 +84,13 @@ impl Matcher<'_> {
                 self.tickets.resize(id as usize + 1, None);
             }
             let Begun { process, bytes, at: linked_at, .. } = begun;
+            let (intent, cancelled, in_passing) = (*intent, false, step.in_passing);
             self.tickets[id as usize] =
-                Some(Ticket { intent: *intent, process, site, bytes, cancelled: false, link, linked_at });
+                Some(Ticket { intent, process, site, bytes, cancelled, in_passing, link, linked_at });
         }
-        awaited(ops).for_each(|id| self.set_waiter(id, thread, Some(step)));
+        if !step.in_passing {
+            awaited(ops).for_each(|id| self.set_waiter(id, thread, Some(step)));
+        }
     }
 
     /// Changes a ticket that is already open. None cancels it.
@@ -116,7 +119,9 @@ impl Matcher<'_> {
                 let link = self.link(&ticket.intent, Begun { thread, process, site, bytes, at: step.start });
                 self.tickets[id as usize] = Some(Ticket { link, linked_at: step.start, ..ticket });
             }
-            self.set_waiter(id, thread, None);
+            if !step.in_passing {
+                self.set_waiter(id, thread, None);
+            }
         }
         let mut needs = Needs::new(step);
         for ticket in awaited(ops).filter_map(|id| open(&self.tickets, id)).filter(|ticket| !ticket.cancelled)
@@ -156,6 +161,9 @@ impl Matcher<'_> {
                 }
             }
         }
+        // The receive that follows a probe needs its message no more than the probe did.
+        let is_in_passing = |id| open(&self.tickets, id).is_some_and(|ticket| ticket.in_passing);
+        needs.can_be_put_off = step.in_passing || awaited(ops).all(is_in_passing);
         self.blame.leave(thread, step, &needs, &self.rows.sites, self.rows.sinks);
         drop(needs);
         for &op in ops {

@@ -1,14 +1,15 @@
 //! Walks all threads' calls once, in time order, with bounded state.
 //!
 //! The [`feed`] reads windows of calls. On a thread of its own, the [`script`] makes [`step`]s of them, following
-//! [`requests`] from call to call. As the [`stage`] enters and leaves each step, the [`matcher`] pairs [`messages`],
-//! fills [`gatherings`], and tells [`Blame`] whom the step had to wait for.
+//! [`requests`] and [`polling`] from call to call. As the [`stage`] enters and leaves each step, the [`matcher`] pairs
+//! [`messages`], fills [`gatherings`], and tells [`Blame`] whom the step had to wait for.
 
 mod ahead;
 mod feed;
 mod gatherings;
 mod matcher;
 mod messages;
+mod polling;
 pub mod remains;
 mod requests;
 mod rows;

@@ -1,6 +1,7 @@
 //! Turns windows of calls into batches of steps for the replay.
 
 use super::feed::{Fed, Feed};
+use super::polling::{Approach, Poller};
 use super::remains::Trail;
 use super::requests::{Lowering, Requests};
 use super::step::{Amendment, Lines, Phase, Step, ThreadId};
@@ -13,12 +14,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use std::sync::mpsc::SyncSender;
 use tracecap_schemas::calls::{Call, Outcome, Window};
-use tracecap_wire::{Action, Form, Pattern};
-
-/// Polls that are no further apart than this, not counting time off the CPU, are one wait.
-const POLL_GAP_NS: i64 = 5_000;
-/// An interrupt parts them for up to this long, and the scheduler does not show it.
-const INTERRUPT_NS: i64 = 200_000;
+use tracecap_wire::{Action, Pattern};
 
 /// What one window has added.
 #[derive(Default)]
@@ -48,12 +44,8 @@ pub struct Summed {
 pub struct Track {
     lines: Lines,
     earlier_openings: u64,
-    /// Polls that found nothing, held back in case the next call ends their wait.
-    polling: Option<Step>,
-    /// How much more of that wait may be interrupts: half of its time in polls. More is the program's work.
-    interruptible_ns: i64,
+    poller: Poller,
     end: i64,
-    spells: Spells,
     pub trail: Trail,
 }
 
@@ -75,34 +67,7 @@ pub struct Script<'a> {
     pub strays: i64,
 }
 
-/// Whether a run of polls can be the start of this call's wait.
-fn ends_polling(site: &Site) -> bool {
-    site.polls
-        || matches!(
-            site.kind,
-            Some(
-                (Action::Complete(_) | Action::Probe | Action::MatchedProbe, _)
-                    | (Action::Recv, Form::Blocking)
-            )
-        )
-}
-
 impl Track {
-    /// How much of the gap between held polls and a call at `start` the thread did not idle in.
-    fn worked_ns(&mut self, polls: &Step, start: i64) -> i64 {
-        let gap = start - polls.end;
-        // Going to sleep and waking take time of their own.
-        let is_idle = gap <= POLL_GAP_NS || gap - self.spells.off_cpu_ns(polls.end..start) <= gap / 4;
-        if is_idle {
-            return 0;
-        }
-        if gap > self.interruptible_ns.min(INTERRUPT_NS) {
-            return gap;
-        }
-        self.interruptible_ns -= gap;
-        0
-    }
-
     fn take_lines(&mut self) -> Option<Lines> {
         self.earlier_openings += self.lines.openings.len() as u64;
         (!self.lines.steps.is_empty()).then(|| std::mem::take(&mut self.lines))
@@ -207,7 +172,7 @@ impl<'a> Script<'a> {
             let track = &self.tracks[thread as usize];
             let open = self.requests[track.trail.process as usize].open();
             let opened = open.map(|id| self.tickets.issued[id as usize].at);
-            [track.polling.map_or(track.end, |polls| polls.start)].into_iter().chain(opened)
+            [track.poller.held.map_or(track.end, |polls| polls.start)].into_iter().chain(opened)
         });
         times.take_while_inclusive(|&time| time > soonest).min().unwrap_or(soonest)
     }
@@ -218,10 +183,8 @@ impl<'a> Script<'a> {
             self.tracks.push(Track {
                 lines: Lines::default(),
                 earlier_openings: 0,
-                polling: None,
-                interruptible_ns: 0,
+                poller: Poller::new(self.spells.remove(&(process, tid)).unwrap_or_default()),
                 end: i64::MIN,
-                spells: self.spells.remove(&(process, tid)).unwrap_or_default(),
                 trail: Trail { process, tid, ..Trail::default() },
             });
             self.threads_of_host[self.job.host_id(process)].push(thread);
@@ -262,15 +225,8 @@ impl<'a> Script<'a> {
         totals.count(call, start..end, Some(self.focus).filter(|focus| focus.has(process)));
         let start = start.max(track.end);
         track.end = end.max(start);
-        let (mut worked_ns, mut polled_from) = (0, None);
-        if let Some(polls) = track.polling {
-            track.polling = None;
-            worked_ns = track.worked_ns(&polls, start);
-            match worked_ns == 0 && ends_polling(totals) {
-                true => polled_from = Some(polls.start),
-                false => track.lines.steps.push(polls),
-            }
-        }
+        let Approach { polled_from, worked_ns, in_passing } =
+            track.poller.approach((site, totals), call.outcome, start, &mut track.lines.steps);
 
         let (openings, ops) = (track.lines.openings.len(), track.lines.ops.len());
         if let Some((kind, rank)) = totals.kind.zip(self.job[process].rank) {
@@ -301,6 +257,7 @@ impl<'a> Script<'a> {
                 _ => Phase::Running,
             },
             polled: call.outcome == Outcome::Empty || polled_from.is_some(),
+            in_passing,
             bytes: call.bytes.unwrap_or(0).max(0),
             peer: call.peer.into(),
             tag: call.tag.into(),
@@ -322,10 +279,7 @@ impl<'a> Script<'a> {
         track.trail.add(&step, &track.lines.ops[ops..], call, worked_ns);
         let step = Step { start: polled_from.unwrap_or(start), ..step };
         match call.outcome {
-            Outcome::Empty => {
-                let earlier_ns = polled_from.map_or(0, |_| track.interruptible_ns);
-                (track.polling, track.interruptible_ns) = (Some(step), earlier_ns + (track.end - start) / 2);
-            }
+            Outcome::Empty => track.poller.hold(step, start),
             _ => track.lines.steps.push(step),
         }
     }
@@ -333,7 +287,7 @@ impl<'a> Script<'a> {
     /// No more calls will come.
     fn close(&mut self) {
         for (track, thread) in self.tracks.iter_mut().zip(0..) {
-            track.lines.steps.extend(track.polling.take());
+            track.lines.steps.extend(track.poller.held.take());
             self.batch.lines.extend(track.take_lines().map(|lines| (thread, lines)));
         }
     }

@@ -52,6 +52,8 @@ pub struct Ticket {
     pub site: SiteId,
     pub bytes: Option<i64>,
     pub cancelled: bool,
+    /// Whether a probe has come upon it [in passing](Step::in_passing).
+    pub in_passing: bool,
     /// Its message or collective, once the replay has come to it.
     pub link: Option<u32>,
     /// When the replay came to it.
@@ -126,6 +128,8 @@ pub struct Step {
     pub phase: Phase,
     /// Whether it began with polls. Sleep between those is the program's own choice.
     pub polled: bool,
+    /// Whether it is a poll that found something, where the thread would have worked on had it not.
+    pub in_passing: bool,
     /// The call's own bytes, where no ticket has them.
     pub bytes: i64,
     pub peer: Packed<i32>,

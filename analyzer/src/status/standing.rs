@@ -150,6 +150,7 @@ impl Evidence<'_> {
                     site: attempt.site,
                     bytes: None,
                     cancelled: false,
+                    in_passing: false,
                     link: None,
                     linked_at: attempt.start,
                 };
