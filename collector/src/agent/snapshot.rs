@@ -3,9 +3,8 @@
 
 use super::code::Stack;
 use super::scheduler::perf::{Event, Events};
-use super::scheduler::task::{Task, threads_of};
+use super::scheduler::task::{Rest, Task, memory_at, threads_of};
 use crate::arch::{self, Registers};
-use std::os::unix::fs::FileExt;
 use tracecap_schemas::tables;
 
 const STACK_BYTES: usize = 256 << 10;
@@ -80,8 +79,8 @@ impl Pending {
                 }
             })
         });
-        match (self.task.resting_place(), sampled) {
-            (Ok(Some(registers)), _) => Ok((registers, stack_at(pid, registers)?)),
+        match (self.task.rest(), sampled) {
+            (Ok(Some(Rest { registers, .. })), _) => Ok((registers, stack_at(pid, registers)?)),
             (_, Some(sampled)) => Ok(sampled),
             (Err(_), _) => Err(REFUSED),
             _ if self.events.is_none() && may_stop => self.stop_if_computing(pid),
@@ -105,11 +104,7 @@ impl Pending {
 }
 
 fn stack_at(pid: i32, registers: Registers) -> Result<Vec<u8>, &'static str> {
-    let mut top = vec![0; STACK_BYTES];
-    let memory = std::fs::File::open(format!("/proc/{pid}/mem")).map_err(|_| REFUSED)?;
-    let length = memory.read_at(&mut top, registers.sp).unwrap_or(0);
-    top.truncate(length);
-    Ok(top)
+    memory_at(pid, registers.sp, STACK_BYTES).map_err(|_| REFUSED)
 }
 
 /// If we are killed meanwhile, the kernel lets a seized thread run on.

@@ -2,16 +2,18 @@
 //!
 //! Looking from outside costs the rank nothing, and also sees what the C and Fortran libraries do for it.
 
-use super::task::Task;
+use super::task::{Rest, Task, memory_at};
 use crate::agent::code::Stack;
 use crate::agent::mounts::Mounts;
 use crate::arch;
 use procfs::process::Process;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use tracecap_schemas::Text;
 use tracecap_schemas::tables::OffCpu;
+
+/// Enough for a path, or for the C library's frames on a stack.
+const GLIMPSE_BYTES: usize = 1024;
 
 /// Where a system call has its file.
 #[derive(Clone, Copy)]
@@ -57,9 +59,8 @@ pub struct Sight<'a> {
 }
 
 impl Sight<'_> {
-    fn in_gpu_driver(&mut self) -> Option<Blockage> {
-        let registers = self.task.resting_place().ok()??;
-        let top = &memory_at(self.pid, registers.sp)?;
+    fn in_gpu_driver(&mut self, Rest { registers, .. }: Rest) -> Option<Blockage> {
+        let top = &memory_at(self.pid, registers.sp, GLIMPSE_BYTES).ok()?;
         Some(Blockage {
             taken_by: (self.gpu_driver)(self.pid, &Stack { registers, top }),
             ..Blockage::default()
@@ -79,29 +80,30 @@ impl Inspector {
     pub fn inspect(&mut self, sight: &mut Sight) -> Option<Blockage> {
         let (pid, task) = (sight.pid, sight.task);
         // The call comes first: it is the most telling, and a short wait may be over before the next read.
-        let call = match task.system_call() {
-            Ok(call) => Some(call?),
+        let rest = match task.rest() {
+            Ok(rest) => Some(rest?),
             Err(_) => None,
         };
         let seen = task.stat()?.state;
-        let storage = call.and_then(|call| self.storage(pid, call, if seen == 'R' { 'D' } else { seen }));
+        let storage =
+            rest.and_then(|rest| self.storage(pid, rest.call, if seen == 'R' { 'D' } else { seen }));
         let state = match seen {
             'R' if storage.is_some() => 'D',
-            'R' => call.map(|_| 'S')?,
+            'R' => rest.map(|_| 'S')?,
             seen => seen,
         };
-        let wait = storage.or_else(|| sight.in_gpu_driver()).unwrap_or_default();
+        let wait = storage.or_else(|| sight.in_gpu_driver(rest?)).unwrap_or_default();
         let wait_channel = task.wait_channel().map(Text::from);
         Some(Blockage { state: Some(state.to_string().into()), wait_channel, ..wait })
     }
 
     /// None where the call waits for something other than storage.
-    fn storage(&mut self, pid: i32, (number, arguments): (i64, [u64; 2]), state: char) -> Option<Blockage> {
+    fn storage(&mut self, pid: i32, call: Option<(i64, [u64; 2])>, state: char) -> Option<Blockage> {
         // Outside a system call, only a fault keeps a thread that nobody has stopped.
-        if number < 0 {
+        let Some((number, arguments)) = call else {
             return matches!(state, 'D' | 'S')
                 .then(|| Blockage { operation: Some(OffCpu::FAULT.into()), ..Blockage::default() });
-        }
+        };
         let is_narrow = *self.is_narrow.get_or_insert_with(|| crate::untraceable::is_32_bit(pid));
         let number =
             if is_narrow { arch::NARROW_CALLS.iter().find(|call| call.0 == number)?.1 } else { number };
@@ -145,17 +147,7 @@ impl Inspector {
     }
 }
 
-/// Enough for a path, or for the C library's frames on a stack.
-fn memory_at(pid: i32, address: u64) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; 1024];
-    let length = std::fs::File::open(format!("/proc/{pid}/mem")).ok()?.read_at(&mut bytes, address).ok()?;
-    bytes.truncate(length);
-    Some(bytes)
-}
-
 fn string_at(pid: i32, address: u64) -> Option<PathBuf> {
-    Some(
-        Path::new(std::ffi::OsStr::from_bytes(memory_at(pid, address)?.split(|&byte| byte == 0).next()?))
-            .into(),
-    )
+    let bytes = memory_at(pid, address, GLIMPSE_BYTES).ok().filter(|bytes| !bytes.is_empty())?;
+    Some(Path::new(std::ffi::OsStr::from_bytes(bytes.split(|&byte| byte == 0).next()?)).into())
 }

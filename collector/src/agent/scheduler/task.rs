@@ -12,6 +12,25 @@ pub struct Task {
     schedstat: Option<File>,
 }
 
+/// Where a thread is blocked.
+#[derive(Clone, Copy)]
+pub struct Rest {
+    /// The number and first arguments of its system call. None outside any.
+    pub call: Option<(i64, [u64; 2])>,
+    pub registers: Registers,
+}
+
+impl Rest {
+    fn parse(line: &str) -> Option<Self> {
+        let (number, words) = line.split_once(' ')?;
+        let words =
+            words.split_whitespace().map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        let [ref arguments @ .., sp, ip] = words.collect::<Option<Vec<_>>>()?[..] else { return None };
+        let call = number.parse().ok().zip(arguments.first_chunk().copied());
+        Some(Self { call, registers: Registers { ip, sp, ..Registers::default() } })
+    }
+}
+
 fn read<T: FromRead>(file: &File) -> Option<T> {
     let mut text = [0; 1024];
     let length = file.read_at(&mut text, 0).ok()?;
@@ -45,24 +64,10 @@ impl Task {
         self.stat().map(|stat| ticks_ns(stat.stime))
     }
 
-    /// The number and first arguments of the system call that it is blocked in; None while it runs. The number is -1
-    /// outside any.
-    pub fn system_call(&self) -> std::io::Result<Option<(i64, [u64; 2])>> {
+    /// None while it runs.
+    pub fn rest(&self) -> std::io::Result<Option<Rest>> {
         let line = std::fs::read_to_string(format!("{}/syscall", self.folder))?;
-        let mut words = line.split_whitespace();
-        let number = words.next().and_then(|word| word.parse().ok());
-        let mut argument = || u64::from_str_radix(words.next()?.trim_start_matches("0x"), 16).ok();
-        Ok(number.and_then(|number| Some((number, [argument()?, argument()?]))))
-    }
-
-    /// Where it is blocked; None while it runs.
-    pub fn resting_place(&self) -> std::io::Result<Option<Registers>> {
-        let line = std::fs::read_to_string(format!("{}/syscall", self.folder))?;
-        let mut numbers = line
-            .split_whitespace()
-            .rev()
-            .map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-        Ok(numbers.next().zip(numbers.next()).map(|(ip, sp)| Registers { ip, sp, ..Registers::default() }))
+        Ok(Rest::parse(&line))
     }
 
     /// How often it has blocked.
@@ -74,6 +79,14 @@ impl Task {
         crate::read_trimmed(format!("{}/wchan", self.folder))
             .filter(|name| !["", "0"].contains(&name.as_str()))
     }
+}
+
+/// Up to `most` bytes of a process's memory: fewer where its mapping ends.
+pub fn memory_at(pid: i32, address: u64, most: usize) -> std::io::Result<Vec<u8>> {
+    let mut bytes = vec![0; most];
+    let length = File::open(format!("/proc/{pid}/mem"))?.read_at(&mut bytes, address).unwrap_or(0);
+    bytes.truncate(length);
+    Ok(bytes)
 }
 
 pub fn cpu_ns(stat: &Stat) -> i64 {
