@@ -2,9 +2,11 @@
 #define _GNU_SOURCE
 #include <mpi.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -53,6 +55,17 @@ HELPER double compute(double ms)
         for (int i = 0; i < 4000; i++)
             x = x * 0.999 + 1;
     return x;
+}
+
+/* Like fork, for a task called "indexer" that ends when the caller does. */
+HELPER pid_t fork_indexer(void)
+{
+    pid_t indexer = fork();
+    if (indexer == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prctl(PR_SET_NAME, "indexer");
+    }
+    return indexer;
 }
 
 /* A macro, so that the call's line is the sample's own. */

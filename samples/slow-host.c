@@ -1,7 +1,5 @@
 /* Both ranks do the same arithmetic, but a storm of timer interrupts slows rank 1's CPU. The healthy twin has none. */
 #include "sample.h"
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/timerfd.h>
 
 enum { TIMERS = 900 };

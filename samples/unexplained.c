@@ -1,8 +1,6 @@
 /* Rank 1 is stopped by a signal now and then, and nothing in the trace says who sent it. In the healthy twin
  * the signal is one that does nothing. */
 #include "sample.h"
-#include <signal.h>
-#include <sys/prctl.h>
 
 NAMED double solve(void) { return compute(8); }
 

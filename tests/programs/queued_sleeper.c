@@ -1,18 +1,12 @@
 /* Both ranks nap alike, but each time rank 1 wakes, a task called "indexer" finishes its turn first. */
 #include "../../samples/sample.h"
-#include <signal.h>
-#include <sys/prctl.h>
 
 int main(int argc, char **argv)
 {
     start(argc, argv);
-    pid_t indexer = rank == 1 ? fork() : -1;
-    if (indexer == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        prctl(PR_SET_NAME, "indexer");
-        for (;;)
-            compute(100);
-    }
+    pid_t indexer = rank == 1 ? fork_indexer() : -1;
+    while (indexer == 0)
+        compute(100);
     /* A batch task that wakes never preempts. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     for (int step = 0; step < 400; step++) {
