@@ -1,9 +1,10 @@
 //! The scoreboard in full. `SEED` chooses the faults, and `ROUNDS` how often each is planted.
 //! `MPICH_BUILDS` is a folder with builds of the four applications for MPICH, which Debian lacks.
 
+use crate::baseline::Baseline;
 use crate::real_programs::{Program, applications, solver};
 use crate::scoreboard::{CAUSES, Fault, Plan, Trial};
-use crate::spread::Spread;
+use crate::spread::median;
 use crate::support::*;
 use itertools::Itertools;
 use serde_json::Value;
@@ -21,10 +22,6 @@ fn is_near(cost_s: f64, slowdown_s: f64) -> bool {
     (cost_s / slowdown_s - 1.0).abs() <= 0.2
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    Spread::of(values).median()
-}
-
 struct Board(Vec<Trial>);
 
 impl Board {
@@ -39,17 +36,25 @@ impl Board {
             .filter(move |run| (run.program, run.mpi) == (of.program, of.mpi) && run.planted == planted)
     }
 
-    fn usual_s(&self, of: &Trial, planted: &[Fault]) -> f64 {
-        median(self.runs(of, planted).map(|run| wall_s(&run.report)))
+    /// What a run would have taken without its faults, by the other healthy runs.
+    fn healthy_s(&self, trial: &Trial) -> f64 {
+        let others = self.runs(trial, &[]).filter(|run| run.archive != trial.archive).collect_vec();
+        Baseline::through(&others).at(trial.speed)
+    }
+
+    /// The same, as if the machine had one speed.
+    fn usual_s(&self, trial: &Trial) -> f64 {
+        let others = self.runs(trial, &[]).filter(|run| run.archive != trial.archive);
+        median(others.map(|run| wall_s(&run.report)))
     }
 
     fn own_slowdown_s(&self, trial: &Trial) -> f64 {
-        wall_s(&trial.report) - self.usual_s(trial, &[])
+        wall_s(&trial.report) - self.healthy_s(trial)
     }
 
     /// What one of a trial's faults costs alone, over all rounds.
     fn slowdown_s(&self, trial: &Trial, nth: usize) -> f64 {
-        self.usual_s(trial, &trial.planted[nth..=nth]) - self.usual_s(trial, &[])
+        median(self.runs(trial, &trial.planted[nth..=nth]).map(|run| self.own_slowdown_s(run)))
     }
 
     fn score(&self, what: &str, trials: &[&Trial], is_right: impl Fn(&Trial) -> bool) {
@@ -76,41 +81,34 @@ impl Board {
             trial.planted,
             trial.report["not_seen"].to_string().contains("functions on"),
             wall_s(&trial.report),
-            self.usual_s(trial, &[]),
+            self.healthy_s(trial),
             (0..trial.planted.len()).map(|nth| self.slowdown_s(trial, nth)).collect_vec(),
             trial.findings().iter().take(3).map(show).format("; ")
         );
     }
 
-    fn score_costs(&self) {
-        let slowed_by = |slowdown_s: &dyn Fn(&Trial) -> f64| {
-            let single = self.with_faults(1).into_iter();
-            single.filter(|trial| slowdown_s(trial) >= self.usual_s(trial, &[]) / 4.0).collect_vec()
-        };
-        self.score(
-            "`lost_s` is within 20% of that run's slowdown",
-            &slowed_by(&|trial| self.own_slowdown_s(trial)),
-            |trial| is_near(reported_s(trial), self.own_slowdown_s(trial)),
-        );
-        let slowed = slowed_by(&|trial| self.slowdown_s(trial, 0));
-        self.score("`lost_s` is within 20% of the fault's slowdown", &slowed, |trial| {
-            is_near(reported_s(trial), self.slowdown_s(trial, 0))
+    fn score_costs(&self, how: &str, baseline: fn(&Self, &Trial) -> f64) {
+        let slowdown_s = |trial: &Trial| wall_s(&trial.report) - baseline(self, trial);
+        let mut slowed = self.with_faults(1);
+        slowed.retain(|trial| slowdown_s(trial) >= baseline(self, trial) / 4.0);
+        self.score(&format!("`lost_s` is within 20% of the slowdown{how}"), &slowed, |trial| {
+            is_near(reported_s(trial), slowdown_s(trial))
         });
-        let is_first =
-            |trial: &&Trial| self.runs(trial, &trial.planted).next().unwrap().archive == trial.archive;
-        let faults = slowed.iter().copied().filter(is_first).collect_vec();
-        self.score("A fault's median `lost_s` is within 20% of its slowdown", &faults, |trial| {
+        let control = format!("Control: a healthy run's slowdown is within 5% of its time{how}");
+        self.score(&control, &self.with_faults(0), |trial| {
+            slowdown_s(trial).abs() <= 0.05 * baseline(self, trial)
+        });
+    }
+
+    fn score_median_costs(&self) {
+        let mut faults = self.with_faults(1);
+        faults.retain(|trial| {
+            self.runs(trial, &trial.planted).next().unwrap().archive == trial.archive
+                && self.slowdown_s(trial, 0) >= self.usual_s(trial) / 4.0
+        });
+        self.score("A fault's median `lost_s` is within 20% of its median slowdown", &faults, |trial| {
             is_near(median(self.runs(trial, &trial.planted).map(reported_s)), self.slowdown_s(trial, 0))
         });
-        self.score(
-            "Control: a run's slowdown is within 20% of the fault's in the other rounds",
-            &slowed,
-            |trial| {
-                let rounds = self.runs(trial, &trial.planted).collect_vec();
-                let others = rounds.iter().filter(|run| rounds.len() == 1 || run.archive != trial.archive);
-                is_near(median(others.map(|run| self.own_slowdown_s(run))), self.own_slowdown_s(trial))
-            },
-        );
     }
 
     fn score_pairs(&self) {
@@ -151,13 +149,15 @@ fn programs(lab: &Lab) -> Vec<Program> {
 
 pub fn accuracy() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let plan = Plan { seed: setting("SEED", 1), rounds: setting("ROUNDS", 5) as usize, pairs: 2, healthy: 2 };
+    let plan = Plan { seed: setting("SEED", 1), rounds: setting("ROUNDS", 5) as usize, pairs: 2, healthy: 3 };
     let lab = Lab::new();
     let board = Board(plan.run(&lab, &programs(&lab)));
     let (healthy, single) = (board.with_faults(0), board.with_faults(1));
     println!("| Measure | Right | Open MPI | MPICH | Misses |\n|---|---|---|---|---|");
     board.score("The first finding has the planted cause and place", &single, Trial::first_is_right);
-    board.score_costs();
+    board.score_costs("", Board::healthy_s);
+    board.score_costs(", taking no account of the CPUs' speed", Board::usual_s);
+    board.score_median_costs();
     board.score_pairs();
     board.score("A healthy run has nothing over 5% but its own imbalance", &healthy, |trial| {
         trial.findings().iter().all(|finding| {

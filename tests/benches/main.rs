@@ -13,6 +13,7 @@ mod scoreboard;
 mod terminal;
 
 mod accuracy;
+mod baseline;
 mod browse;
 mod capture;
 mod scale;

@@ -74,3 +74,7 @@ pub fn measure(command: &mut Command) -> Cost {
 pub fn peak_megabytes(pid: &str) -> f64 {
     figure(&std::fs::read(format!("/proc/{pid}/status")).unwrap(), "VmHWM:") / 1e3
 }
+
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
+    Spread::of(values).median()
+}

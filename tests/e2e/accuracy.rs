@@ -13,7 +13,9 @@ fn most_planted_faults_come_first_even_on_a_noisy_machine() {
     let missed: Vec<_> = trials.iter().filter(|trial| !trial.first_is_right()).collect();
     let shown: Vec<_> = missed
         .iter()
-        .map(|trial| (trial.program, trial.mpi, &trial.archive, &trial.planted, trial.findings()))
+        .map(|trial| {
+            (trial.program, trial.mpi, trial.speed, &trial.archive, &trial.planted, trial.findings())
+        })
         .collect();
     assert!(missed.len() <= 2, "{shown:#?}");
 }

@@ -1,6 +1,6 @@
 /* Preloaded into an unchanged application, this plants the faults in PLANT: "cause:victim:strength:start_ms,...".
  * Strength is the percentage that a fault adds to the victim's time; sharing a CPU lasts 15 ms for each.
- * Every rank is bound to a CPU of its own. */
+ * Every rank is bound to a CPU of its own, and leaves that CPU's mean speed in the file speed.RANK. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <link.h>
@@ -18,6 +18,7 @@ enum { PERIOD_US = 4000, MAX_RANGES = 256 };
 static struct { char cause[32]; int strength; double start; } faults[2];
 static struct { size_t from, to; } own_code[MAX_RANGES];
 static int rank, fault_count, range_count, file, schedstat, cpus[2];
+static double speeds, readings;
 
 static double now(clockid_t clock)
 {
@@ -57,6 +58,31 @@ __attribute__((noipa)) static void planted_work(double ms)
             ;
 }
 
+/* A virtual CPU is a third slower while another guest has the other thread of its core. This takes about 10 us. */
+static void read_speed(void)
+{
+    static volatile float cells[1024];
+    double best = 0;
+    for (int attempt = 0; attempt < 3; attempt++) {
+        double start = now(CLOCK_MONOTONIC);
+        for (int i = 0; i < 4096; i++)
+            cells[i % 1024] = cells[i % 1024] / 2 + 1;
+        double speed = 1 / (now(CLOCK_MONOTONIC) - start);
+        best = speed > best ? speed : best;
+    }
+    speeds += best;
+    readings++;
+}
+
+__attribute__((destructor)) static void leave_speed(void)
+{
+    FILE *out = readings ? fopen(rank ? "speed.1" : "speed.0", "w") : NULL;
+    if (out) {
+        fprintf(out, "%f", speeds / readings);
+        fclose(out);
+    }
+}
+
 /* Work and writes are planted in the application's own code, not in the libraries that it waits in. */
 static int note_own_code(struct dl_phdr_info *object, size_t size, void *unused)
 {
@@ -78,6 +104,7 @@ static void interrupt(int signal, siginfo_t *info, void *context)
     static double left_at_ms;
     size_t at = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
     int is_own = 0;
+    read_speed();
     for (int i = 0; i < range_count; i++)
         is_own |= at >= own_code[i].from && at < own_code[i].to;
     /* By the work done and not by the clock, or a thief would add to the fault beside it. */
@@ -125,8 +152,6 @@ __attribute__((constructor)) static void plant(void)
             steal(faults[fault_count].strength, start_ms);
         faults[fault_count++].start = now(CLOCK_MONOTONIC) + start_ms;
     }
-    if (fault_count == 0)
-        return;
     file = open("planted.dat", O_CREAT | O_WRONLY, 0600);
     schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
     dl_iterate_phdr(note_own_code, NULL);

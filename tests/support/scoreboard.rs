@@ -36,6 +36,8 @@ pub struct Trial {
     pub mpi: Mpi,
     pub planted: Vec<Fault>,
     pub report: Value,
+    /// Of its two CPUs while it ran, as `plant.c` measures it.
+    pub speed: f64,
     /// Kept, so that a miss can be looked into.
     pub archive: PathBuf,
 }
@@ -53,6 +55,15 @@ impl Trial {
     pub fn first_is_right(&self) -> bool {
         self.place(&self.planted[0]) == Some(0)
     }
+}
+
+fn take_speed(lab: &Lab) -> f64 {
+    let speeds = ["speed.0", "speed.1"].map(|name| {
+        let speed: f64 = fs::read_to_string(lab.path(name)).unwrap().parse().unwrap();
+        fs::remove_file(lab.path(name)).unwrap();
+        speed
+    });
+    speeds.iter().sum::<f64>() / 2.0
 }
 
 /// Each round runs a program with one fault of each cause, with `pairs` of those, and `healthy` times with none.
@@ -100,7 +111,14 @@ impl Plan {
                     succeed(&mut lab.command(&format!("{wrapper} tracecap run --no-report -o run -- {job}")));
                     let (report, archive) = (lab.report(), kept.join(trials.len().to_string()));
                     succeed(std::process::Command::new("cp").arg("-a").args([&lab.path("run"), &archive]));
-                    trials.push(Trial { program: name, mpi: *mpi, planted, report, archive });
+                    trials.push(Trial {
+                        program: name,
+                        mpi: *mpi,
+                        planted,
+                        report,
+                        speed: take_speed(lab),
+                        archive,
+                    });
                 }
             }
         }
