@@ -20,7 +20,7 @@ impl Pair {
     fn add(&mut self, rank: usize, function: &str, outcome: Outcome, ns: i64) {
         let (peer, own) = (Some(1 - rank as i32), &mut self.0[rank]);
         let message = Shape { communicator: Some(1), peer, tag: Some(0), ..Shape::default() };
-        let request = ["MPI_Isend", "MPI_Irecv"].contains(&function).then_some(1);
+        let request = (function == "MPI_Irecv").then_some(1);
         let ended = (function == "MPI_Test" && outcome == Outcome::Done).then_some(1);
         own.calls.push((
             Shape { function: function.into(), outcome, request, ..message },

@@ -88,9 +88,7 @@ impl Matcher<'_> {
             self.tickets[id as usize] =
                 Some(Ticket { intent, process, site, bytes, cancelled, in_passing, link, linked_at });
         }
-        if !step.in_passing {
-            awaited(ops).for_each(|id| self.set_waiter(id, thread, Some(step)));
-        }
+        awaited(ops).for_each(|id| self.set_waiter(id, thread, step, true));
     }
 
     /// Changes a ticket that is already open. None cancels it.
@@ -119,9 +117,7 @@ impl Matcher<'_> {
                 let link = self.link(&ticket.intent, Begun { thread, process, site, bytes, at: step.start });
                 self.tickets[id as usize] = Some(Ticket { link, linked_at: step.start, ..ticket });
             }
-            if !step.in_passing {
-                self.set_waiter(id, thread, None);
-            }
+            self.set_waiter(id, thread, step, false);
         }
         let mut needs = Needs::new(step);
         for ticket in awaited(ops).filter_map(|id| open(&self.tickets, id)).filter(|ticket| !ticket.cancelled)
@@ -250,20 +246,20 @@ impl Matcher<'_> {
         Some(id)
     }
 
-    /// Notes that a thread waits for a ticket in `step`, or with None that it no longer does.
+    /// Notes that a thread waits for a ticket in `step`, or that it no longer does.
     #[inline]
-    fn set_waiter(&mut self, id: TicketId, thread: ThreadId, step: Option<&Step>) {
-        let Some(ticket) = open(&self.tickets, id) else { return };
-        match (ticket.link, ticket.intent, step) {
+    fn set_waiter(&mut self, id: TicketId, thread: ThreadId, step: &Step, waits: bool) {
+        let Some(ticket) = open(&self.tickets, id).filter(|_| !step.in_passing) else { return };
+        match (ticket.link, ticket.intent, waits) {
             (None, ..) => {}
-            (Some(link), Intent::Join { .. }, Some(step)) => {
+            (Some(link), Intent::Join { .. }, true) => {
                 let is_held = self.blame.is_held(thread, step);
                 self.gatherings.all[link as usize].add_waiter(thread, step.start, is_held);
             }
-            (Some(link), Intent::Join { .. }, None) => self.gatherings.all[link as usize].remove_waiter(),
+            (Some(link), Intent::Join { .. }, false) => self.gatherings.all[link as usize].remove_waiter(),
             (Some(link), intent, _) => {
                 if let Some(end) = &mut self.messages[link].ends[side(&intent)] {
-                    end.waiter = step.map(|_| thread);
+                    end.waiter = waits.then_some(thread);
                 }
             }
         }

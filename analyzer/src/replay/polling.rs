@@ -94,7 +94,7 @@ impl Poller {
         if is_one_wait && outcome == Outcome::Empty {
             return Approach { polled_from: Some(polls.start), ..Approach::default() };
         }
-        let polled_ns = (polls.end - polls.start - self.spells.held_ns(polls.start..polls.end)).max(1);
+        let polled_ns = self.polled_ns(&polls);
         let in_passing = has_found && self.would_leave(id, if is_one_wait { polled_ns } else { 0 });
         // A long interrupt parts polls too, but a thread that works does more of that than of polling.
         let left_after_ns = if !stays || worked_ns > polled_ns { polled_ns } else { 0 };
@@ -116,6 +116,13 @@ impl Poller {
 
     fn would_leave(&self, site: SiteId, polled_ns: i64) -> bool {
         self.habits.get(&site).is_some_and(|habit| habit.would_leave(polled_ns))
+    }
+
+    /// The length of a run of polls, less what was taken from it. A short one had no time to lose its CPU.
+    fn polled_ns(&self, polls: &Step) -> i64 {
+        let length = polls.end - polls.start;
+        let held = if length > POLL_GAP_NS { self.spells.held_ns(polls.start..polls.end) } else { 0 };
+        (length - held).max(1)
     }
 
     /// How much of the gap between held polls and a call at `start` the thread did not idle in.
