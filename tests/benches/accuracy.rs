@@ -36,16 +36,18 @@ impl Board {
             .filter(move |run| (run.program, run.mpi) == (of.program, of.mpi) && run.planted == planted)
     }
 
-    /// What a run would have taken without its faults, by the other healthy runs.
+    fn other_healthy_runs(&self, trial: &Trial) -> Vec<&Trial> {
+        self.runs(trial, &[]).filter(|run| run.archive != trial.archive).collect()
+    }
+
+    /// What a run would have taken without its faults.
     fn healthy_s(&self, trial: &Trial) -> f64 {
-        let others = self.runs(trial, &[]).filter(|run| run.archive != trial.archive).collect_vec();
-        Baseline::through(&others).at(trial.speed)
+        Baseline::through(&self.other_healthy_runs(trial)).at(trial.speed)
     }
 
     /// The same, as if the machine had one speed.
     fn usual_s(&self, trial: &Trial) -> f64 {
-        let others = self.runs(trial, &[]).filter(|run| run.archive != trial.archive);
-        median(others.map(|run| wall_s(&run.report)))
+        median(self.other_healthy_runs(trial).iter().map(|run| wall_s(&run.report)))
     }
 
     fn own_slowdown_s(&self, trial: &Trial) -> f64 {

@@ -104,11 +104,11 @@ static void interrupt(int signal, siginfo_t *info, void *context)
     static double left_at_ms;
     size_t at = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
     int is_own = 0;
-    read_speed();
     for (int i = 0; i < range_count; i++)
         is_own |= at >= own_code[i].from && at < own_code[i].to;
     /* By the work done and not by the clock, or a thief would add to the fault beside it. */
     double worked_ms = now(CLOCK_THREAD_CPUTIME_ID) - left_at_ms;
+    read_speed();
     for (int i = 0; i < fault_count; i++) {
         double ms = faults[i].strength * worked_ms / 100;
         if (now(CLOCK_MONOTONIC) < faults[i].start || left_at_ms == 0)
