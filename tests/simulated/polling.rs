@@ -119,6 +119,24 @@ fn ranks_that_work_between_close_polls_lose_all_the_time_that_they_do_not_run() 
     }
 }
 
+/// Where messages come just before a rank sends, it walks away from short runs only, and finds after long ones.
+#[test]
+fn a_rank_that_works_in_step_with_its_messages_does_not_wait_for_them() {
+    let mut pair = Pair::new();
+    for round in 0..300 {
+        pair.preempt_until(1, pair.0[1].now + 400 * US);
+        pair.poll(1, 380 * US);
+        if (20..100).contains(&round) {
+            pair.work(0, pair.0[1].now - pair.0[0].now - 10 * US);
+            pair.call(0, "MPI_Send");
+            ["MPI_Iprobe", "MPI_Recv"].iter().for_each(|function| pair.call(1, function));
+        }
+        pair.poll(1, 20 * US);
+        pair.call(1, "MPI_Send");
+    }
+    assert_eq!(pair.stolen_ms().round(), 120.0);
+}
+
 /// Rank 1 works, and looks for a message now and then.
 fn poke(pair: &mut Pair, function: &str) {
     for _ in 0..10 {
@@ -133,6 +151,19 @@ fn a_long_run_of_polls_is_a_wait_even_where_the_rank_often_polls_in_passing() {
     poke(&mut pair, "MPI_Iprobe");
     pair.poll(1, 9_000 * US);
     pair.work(0, 10_000 * US);
+    pair.call(0, "MPI_Send");
+    ["MPI_Iprobe", "MPI_Recv"].iter().for_each(|function| pair.call(1, function));
+    assert_eq!(pair.waited_ns(), 9_000 * US);
+}
+
+#[test]
+fn one_long_run_that_a_rank_gave_up_hides_no_later_wait() {
+    let mut pair = Pair::new();
+    poke(&mut pair, "MPI_Iprobe");
+    pair.poll(1, 50_000 * US);
+    pair.call(1, "MPI_Send");
+    pair.poll(1, 9_000 * US);
+    pair.work(0, pair.0[1].now - pair.0[0].now);
     pair.call(0, "MPI_Send");
     ["MPI_Iprobe", "MPI_Recv"].iter().for_each(|function| pair.call(1, function));
     assert_eq!(pair.waited_ns(), 9_000 * US);

@@ -12,27 +12,32 @@ use tracecap_wire::{Action, Form};
 const POLL_GAP_NS: i64 = 5_000;
 /// An interrupt parts them for up to this long, and the scheduler does not show it.
 const INTERRUPT_NS: i64 = 200_000;
-/// A run of polls is no wait if, of so many before it at its site, the thread walked away from so many that were at
-/// least such a fraction as long.
-const REMEMBERED: usize = 16;
-const HABITUAL: usize = 4;
-const FRACTION: i64 = 4;
+/// A thread has a habit where it walked away from so many of its last 16 runs of polls.
+const HABITUAL: u32 = 4;
+/// A run there is no wait unless it is so many times as long as the longest of those.
+const MARGIN: i64 = 4;
+/// That length fades over about so many runs, as messages that come in step cut all of them short for a while.
+const MEMORY: i64 = 256;
 
-/// How long a thread polled at one site before it walked away, the last few times. Zero where it stayed.
+/// How a thread's runs of polls at one site have ended.
 #[derive(Default)]
 struct Habit {
-    left_after_ns: [i64; REMEMBERED],
-    runs: usize,
+    /// A bit for each, set where it walked away.
+    left: u16,
+    /// The longest that it polled before it did so. One odd run no more than doubles it.
+    patience_ns: i64,
 }
 
 impl Habit {
-    fn add(&mut self, left_after_ns: i64) {
-        self.left_after_ns[self.runs % REMEMBERED] = left_after_ns;
-        self.runs += 1;
+    fn add(&mut self, left_after_ns: Option<i64>) {
+        let most = self.patience_ns.saturating_mul(2).max(POLL_GAP_NS);
+        let faded = self.patience_ns - self.patience_ns / MEMORY;
+        self.patience_ns = faded.max(left_after_ns.unwrap_or(0).min(most));
+        self.left = self.left << 1 | u16::from(left_after_ns.is_some());
     }
 
     fn would_leave(&self, polled_ns: i64) -> bool {
-        self.left_after_ns.iter().filter(|&&ns| ns > polled_ns / FRACTION).count() >= HABITUAL
+        self.left.count_ones() >= HABITUAL && polled_ns / MARGIN < self.patience_ns
     }
 }
 
@@ -97,7 +102,7 @@ impl Poller {
         let polled_ns = self.polled_ns(&polls);
         let in_passing = has_found && self.would_leave(id, if is_one_wait { polled_ns } else { 0 });
         // A long interrupt parts polls too, but a thread that works does more of that than of polling.
-        let left_after_ns = if !stays || worked_ns > polled_ns { polled_ns } else { 0 };
+        let left_after_ns = (!stays || worked_ns > polled_ns).then_some(polled_ns);
         self.sites.drain(..).for_each(|site| self.habits.entry(site).or_default().add(left_after_ns));
         let polled_from = (is_one_wait && !in_passing).then_some(polls.start);
         steps.extend(polled_from.is_none().then_some(polls));
