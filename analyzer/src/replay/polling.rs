@@ -14,7 +14,7 @@ const POLL_GAP_NS: i64 = 5_000;
 const INTERRUPT_NS: i64 = 200_000;
 /// A thread has a habit where it walked away from so many of its last 16 runs of polls.
 const HABITUAL: u32 = 4;
-/// A run there is no wait unless it is so many times as long as the longest of those.
+/// A run there is no wait unless it is so many times as long as the longest that it has walked away from.
 const MARGIN: i64 = 4;
 /// That length fades over about so many runs, as messages that come in step cut all of them short for a while.
 const MEMORY: i64 = 256;
