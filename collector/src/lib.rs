@@ -47,6 +47,17 @@ fn patiently<T: Send + 'static>(
     }
 }
 
+/// Whether something has come, or the other end has hung up, within `limit`. A signal does not end the wait.
+fn is_readable_within(limit: std::time::Duration, source: impl std::os::fd::AsFd) -> bool {
+    use rustix::event::{PollFd, PollFlags, poll};
+    let start = std::time::Instant::now();
+    let wait = || {
+        let left = limit.saturating_sub(start.elapsed()).try_into().ok();
+        poll(&mut [PollFd::new(&source, PollFlags::IN)], left.as_ref())
+    };
+    rustix::io::retry_on_intr(wait).is_ok_and(|ready| ready > 0)
+}
+
 /// Unlike `eprintln!`, this outlives a closed terminal.
 pub fn complain(problem: &dyn std::fmt::Display) {
     use std::io::Write;

@@ -100,8 +100,8 @@ pub fn memory() {
     let mut job =
         lab.command(&format!("tracecap run --no-report -o run -- {}", MPI.run(2, &program))).spawn().unwrap();
     std::thread::sleep(Duration::from_secs(3));
-    let pids = ["SELECT agent_pid FROM hosts", "SELECT pid FROM processes WHERE rank = 0"]
-        .map(|query| lab.number(query).to_string());
+    let pids =
+        [lab.agent(), lab.number("SELECT pid FROM processes WHERE rank = 0")].map(|pid| pid.to_string());
     println!("| Minute | The agent's peak, MB | A rank's, with MPI |\n|---|---|---|");
     for tenth in 1..=10 {
         std::thread::sleep(Duration::from_secs(6 * minutes));

@@ -3,6 +3,7 @@
 use crate::support::*;
 use rand::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 use std::fs;
 use std::time::Duration;
 use tracecap_schemas::Archive;
@@ -177,16 +178,30 @@ fn an_output_folder_that_is_deleted_or_hangs() {
 fn an_agent_that_is_killed_or_stays_stopped() {
     let lab = Lab::new();
     let job = counter(&lab);
-    for (sent, phrase) in [(Signal::KILL, "the agent on"), (Signal::STOP, "calls in")] {
-        let run = lab.start(&format!("tracecap run -o run -- {job} 4000 500"));
+    std::fs::write(lab.path("job"), format!("{job} 4000 500 && until [ -e go ]; do sleep 0.02; done"))
+        .unwrap();
+    for (sent, phrase, ending) in [
+        (Signal::KILL, "the agent on", json!(["killed", true])),
+        (Signal::STOP, "calls in", json!(["finished", false])),
+    ] {
+        let mut run = lab.start("tracecap run -o run -- sh job");
         wait_for_calls(&lab);
-        signal(lab.number("SELECT agent_pid FROM hosts"), sent);
+        signal(lab.agent(), sent);
+        std::fs::write(lab.path("go"), "").unwrap();
+        // An agent that is woken sends this too, but only now and then just while `run` waits for it.
+        while run.try_wait().unwrap().is_none() {
+            signal(run.id().into(), Signal::CHILD);
+            std::thread::sleep(Duration::from_millis(1));
+        }
         let output = run.wait_with_output().unwrap();
         assert_eq!((output.status.code(), &*text(&output.stdout)), (Some(0), "total 8000\n"));
-        assert_says(&output.stderr, &[phrase]);
+        assert_says(&output.stderr, &[phrase, "finished in"]);
+        assert!(!text(&output.stderr).contains("did not end cleanly"));
+        let summary = &lab.report()["run"];
+        assert_eq!(json!([summary["state"], summary["only_agent_killed"]]), ending);
         assert_eq!(
             (lab.json("tracecap status --format json")["findings"].clone(), lab.processes()),
-            (serde_json::json!([]), vec![])
+            (json!([]), vec![])
         );
     }
 }
@@ -199,7 +214,7 @@ fn a_wait_for_the_agent_is_not_blamed_on_the_job() {
     for wrapper in ["", "./without_perf"] {
         let run = lab.start(&format!("{wrapper} tracecap run --no-report -o run -- {job} -1 0"));
         wait_for_calls(&lab);
-        let agent = lab.number("SELECT agent_pid FROM hosts");
+        let agent = lab.agent();
         // Long enough to fill a ring, and too short for a rank to give up.
         for sent in [Signal::STOP, Signal::CONT].repeat(6) {
             signal(agent, sent);
@@ -220,12 +235,7 @@ fn a_short_job_waits_for_an_agent_that_is_slow_to_start() {
     let script = format!("until [ -e go ]; do sleep 0.02; done; {} 10 0", counter(&lab));
     std::fs::write(lab.path("job"), script).unwrap();
     let run = lab.start("tracecap run -o run -- sh job");
-    wait_until("the agent has begun", || {
-        !tracecap_schemas::archive::layout::unconverted(&lab.path("run")).is_empty()
-    });
-    let hosts = || Archive::open(&lab.path("run")).unwrap().hosts().first().map(|host| host.agent_pid);
-    wait_until("it has named itself", || hosts().is_some());
-    let agent = hosts().unwrap().into();
+    let agent = lab.agent();
     signal(agent, Signal::STOP);
     std::fs::write(lab.path("go"), "").unwrap();
     std::thread::sleep(std::time::Duration::from_secs(2));

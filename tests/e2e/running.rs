@@ -73,7 +73,7 @@ fn a_stopped_agent_costs_counted_calls_and_not_the_job() {
     wait_until("the job runs", || lab.path("ready").exists());
     wait_until("the rank is listed", || lab.number("SELECT count(mpi_library) FROM processes") == 1);
     assert_eq!(lab.report()["run"]["state"], "running");
-    let agent = lab.number("SELECT agent_pid FROM hosts");
+    let agent = lab.agent();
     signal(agent, Signal::STOP);
     fs::write(lab.path("go"), "").unwrap();
     wait_until("the job has got through its calls", || lab.path("done").exists());

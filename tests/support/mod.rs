@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
+use tracecap_schemas::Archive;
 
 const NOBODY: u32 = 65534;
 
@@ -241,6 +242,14 @@ impl Lab {
         let rows = self.sql(query);
         let value = rows.first().and_then(|row| row.as_object()?.values().next()?.as_i64());
         value.unwrap_or_else(|| panic!("{query} gave {rows:?}"))
+    }
+
+    /// The id of the first host's agent, once that has named itself.
+    #[track_caller]
+    pub fn agent(&self) -> i64 {
+        let named = || Some(Archive::open(&self.path("run")).ok()?.hosts().first()?.agent_pid.into());
+        wait_until("the agent has named itself", || named().is_some());
+        named().unwrap()
     }
 
     /// Runs a script, which must succeed, beside a Slurm on the two test hosts.

@@ -31,7 +31,6 @@ mod unreached;
 
 use crate::link;
 use anyhow::{Context, Result, bail};
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::os::fd::AsFd;
@@ -69,10 +68,7 @@ pub fn start(settings: &Settings) -> Result<Option<Child>> {
                 unsafe { agent.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
                 let mut agent = agent.spawn().context("cannot start the agent")?;
                 if let Some(pipe) = agent.stdout.take() {
-                    let _ = poll(
-                        &mut [PollFd::new(&pipe, PollFlags::IN)],
-                        BASELINE_PATIENCE.try_into().ok().as_ref(),
-                    );
+                    crate::is_readable_within(BASELINE_PATIENCE, pipe);
                 }
                 return Ok(Some(agent));
             }

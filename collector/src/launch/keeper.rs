@@ -1,8 +1,7 @@
 //! `run`'s hold on its host's agent.
 
-use crate::{agent, host_name, link};
+use crate::{agent, host_name, is_readable_within, link};
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{RecvFlags, Shutdown, recv, shutdown};
 use rustix::process::{Pid, Signal, kill_process};
 use std::os::fd::OwnedFd;
@@ -36,19 +35,13 @@ impl Keeper {
             let _ = link::send(&self.connection, Message::Done);
         }
         let _ = shutdown(&self.connection, Shutdown::Write);
-        let answered =
-            poll(&mut [PollFd::new(&self.connection, PollFlags::IN)], PATIENCE.try_into().ok().as_ref());
+        let has_answered = is_readable_within(PATIENCE, &self.connection);
         let mut text = [0; 1024];
         // Where the agent left a message of ours unread, the first try only says so.
         let length = (0..2)
             .find_map(|_| recv(&self.connection, &mut text, RecvFlags::DONTWAIT).ok())
             .map_or(0, |(length, _)| length);
-        let problem = match self
-            .agent
-            .as_mut()
-            .filter(|_| answered.is_ok_and(|ready| ready > 0))
-            .and_then(|agent| agent.wait().ok())
-        {
+        let problem = match self.agent.as_mut().filter(|_| has_answered).and_then(|agent| agent.wait().ok()) {
             _ if length > 0 => Some(String::from_utf8_lossy(&text[..length]).into()),
             status => status.filter(|status| !status.success()).map(|status| status.to_string()),
         };
