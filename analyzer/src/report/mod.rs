@@ -37,6 +37,8 @@ pub struct Summary {
     pub name: String,
     pub command: Text,
     pub state: State,
+    /// The state is `Killed` for an agent's sake alone: the command succeeded, and nobody was seen to die.
+    pub only_agent_killed: bool,
     pub exit_status: Option<i32>,
     pub slurm_job: Option<Text>,
     pub mpi_libraries: Vec<Text>,
@@ -173,11 +175,13 @@ impl Report {
 
 fn summary(archive: &Archive, job: &Job, replayed: &Replayed) -> Summary {
     // An MPI job's helpers may end as they like.
-    let is_clean = job.run.end_ns.or(job.run.capture_end_ns).is_some()
-        && job.hosts.iter().all(|host| host.finished)
-        && job
-            .process_ids()
-            .all(|process| job[process].clean_exit || job[process].outlived || !job.is_member(process));
+    let unclean = job
+        .process_ids()
+        .filter(|&process| !job[process].clean_exit && !job[process].outlived && job.is_member(process))
+        .collect_vec();
+    let has_lost_agent = job.hosts.iter().any(|host| !host.finished);
+    let is_clean =
+        job.run.end_ns.or(job.run.capture_end_ns).is_some() && !has_lost_agent && unclean.is_empty();
     let ranks = job.processes.iter().filter_map(|row| Some((&row.launch, row.rank?)));
     Summary {
         name: archive.name.clone(),
@@ -187,6 +191,10 @@ fn summary(archive: &Archive, job: &Job, replayed: &Replayed) -> Summary {
             (_, true) => State::Finished,
             _ => State::Killed,
         },
+        only_agent_killed: !archive.live
+            && has_lost_agent
+            && job.run.exit_status == Some(0)
+            && unclean.iter().all(|&process| job[process].end_ns.is_none()),
         exit_status: job.run.exit_status,
         slurm_job: job.run.slurm_job.clone(),
         mpi_libraries: job.processes.iter().filter_map(|row| row.mpi_library.clone()).unique().collect(),

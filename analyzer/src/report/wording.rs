@@ -10,7 +10,7 @@ impl Summary {
         let wall = seconds(self.wall_s * 1e9);
         match (self.state, self.exit_status) {
             (State::Running, _) => format!("running for {wall}"),
-            (State::Killed, _) => format!("killed after {wall}"),
+            (State::Killed, _) if !self.only_agent_killed => format!("killed after {wall}"),
             (_, Some(status @ 1..)) => format!("failed with status {status} after {wall}"),
             _ => format!("finished in {wall}"),
         }
@@ -41,7 +41,7 @@ impl Report {
             (Some(reason), ..) => {
                 format!("No process was traced: {reason}. This says nothing about the job's health.")
             }
-            (_, State::Killed, _) => {
+            (_, State::Killed, _) if !self.run.only_agent_killed => {
                 "The job did not end cleanly. Until then, no cause that was seen cost 2% of the run.".into()
             }
             (.., true) => "No finding, but the trace is incomplete: see below.".into(),
