@@ -1,5 +1,6 @@
 //! The parts of the founding cases that take a real fabric, or more ranks than there are CPUs, as generated archives.
 
+use std::ops::Range;
 use std::path::Path;
 use tracecap_analyzer::{Report, Scope};
 use tracecap_schemas::archive::{Marker, layout, run_file};
@@ -235,29 +236,55 @@ fn reclaim_is_told_from_compaction() {
     }
 }
 
-/// A thief has half of every 10 ms, and a write 2 ms of the rest. The 3 ms of work alone would take 6 ms.
-#[test]
-fn writes_on_a_shared_cpu_cost_the_queueing_after_them_too() {
-    let spells = (0..100).flat_map(|turn: i64| {
-        let spell = |from_ms: i64, length_ms: i64, reason: &str| OffCpu {
-            start_ns: START_NS + (10 * turn + from_ms) * MS,
-            duration_ns: length_ms * MS,
+/// A second of turns, in each of which thread `tid` waits for a write and for its CPU. All times are in ms.
+fn writes_beside_a_thief(tid: i32, turn: i64, write: Range<i64>, theft: Range<i64>) -> Vec<OffCpu> {
+    let spells = (0..1000 / turn).flat_map(|index| {
+        let spell = |span: &Range<i64>, reason: &str| OffCpu {
+            tid,
+            start_ns: START_NS + (turn * index + span.start) * MS,
+            duration_ns: (span.end - span.start) * MS,
             reason: reason.into(),
             ..OffCpu::default()
         };
         [
-            OffCpu { system_call: Some("write".into()), ..spell(0, 2, OffCpu::BLOCKED) },
-            spell(2, 5, OffCpu::PREEMPTED),
+            OffCpu { system_call: Some("write".into()), ..spell(&write, OffCpu::BLOCKED) },
+            spell(&theft, OffCpu::PREEMPTED),
         ]
     });
+    spells.collect()
+}
+
+/// A thief has half of every 10 ms, and a write 2 ms of the rest. The 3 ms of work alone would take 6 ms.
+#[test]
+fn writes_on_a_shared_cpu_cost_the_queueing_after_them_too() {
+    let spells = writes_beside_a_thief(0, 10, 0..2, 2..7);
     let findings = report(1, 1000, "", |folder| put(folder, spells)).findings;
     let costs: Vec<_> = findings.iter().map(|finding| (&*finding.cause, finding.lost_s)).collect();
     assert_eq!(costs, [("cpu-contention", 0.5), ("io-wait", 0.4)]);
 }
 
+/// A thief has 6 of every 20 ms, and a write 2. That both fall between the same two calls changes nothing.
+#[test]
+fn a_write_is_not_charged_a_whole_turn_of_the_thief_for_coming_next_to_it() {
+    let spells = writes_beside_a_thief(1, 20, 1..3, 3..9);
+    let (_kept, archive) = spaced_reductions(1, 1000, 10 * MS, |folder| put(folder, spells));
+    let findings = tracecap_analyzer::report(&archive, &Scope::default()).unwrap().findings;
+    let writes = findings.iter().find(|finding| &*finding.cause == "io-wait").unwrap();
+    assert!((writes.lost_s - 0.1 * 20.0 / 14.0).abs() < 0.012, "{writes:?}");
+}
+
 /// All ranks come together to each of 100 reductions of 8 bytes, which takes `each_ns`.
 fn reductions(ranks: i32, each_ns: i64, fill: impl FnOnce(&Path)) -> (tempfile::TempDir, Archive) {
-    let (kept, end_ns) = (tempfile::tempdir().unwrap(), START_NS + 100 * (each_ns + 1000));
+    spaced_reductions(ranks, each_ns, each_ns + 1000, fill)
+}
+
+fn spaced_reductions(
+    ranks: i32,
+    each_ns: i64,
+    period_ns: i64,
+    fill: impl FnOnce(&Path),
+) -> (tempfile::TempDir, Archive) {
+    let (kept, end_ns) = (tempfile::tempdir().unwrap(), START_NS + 100 * period_ns);
     let (folder, mut main, mut calls) = (kept.path(), Vec::new(), Vec::new());
     Marker::new("generated".into()).write(folder).unwrap();
     write_rows(run_file(folder), [Run { start_ns: START_NS, end_ns: Some(end_ns), ..Run::default() }])
@@ -282,7 +309,7 @@ fn reductions(ranks: i32, each_ns: i64, fill: impl FnOnce(&Path)) -> (tempfile::
             ..Shape::default()
         });
         (0..100i64)
-            .map(|step| START_NS + step * (each_ns + 1000))
+            .map(|step| START_NS + step * period_ns)
             .for_each(|at| block.push(0, at, at + each_ns, 0, &[]));
         block.take(rank.into(), Some(rank), 1)
     };

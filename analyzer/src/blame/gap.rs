@@ -15,8 +15,9 @@ impl Blame<'_> {
     /// Moves a thread through the gap before its next call.
     #[inline]
     pub(super) fn work_until(&mut self, id: ThreadId, end: i64, next_site: Option<SiteId>) {
-        let thread = &self.threads[id as usize];
+        let thread = &mut self.threads[id as usize];
         let gap = thread.position.at.min(end)..end;
+        thread.line.spend(&gap);
         let is_plain = thread.activity.is_calm_until(end)
             && thread.warmth.has_passed(&thread.activity.migrations)
             && thread.drag == 0.0;

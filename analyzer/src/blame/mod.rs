@@ -100,6 +100,7 @@ impl<'a> Blame<'a> {
             launch: self.job.launch_index(process) as u32,
             tid,
             drag: 1.0 - 1.0 / self.slowness[process as usize],
+            line: Default::default(),
             drawn_until: i64::MIN,
             waited_in_step: Default::default(),
             position: Position::start(id, span.start),

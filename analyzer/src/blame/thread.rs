@@ -2,6 +2,7 @@
 
 use super::activity::Activity;
 use super::origins::OriginId;
+use super::queueing::Line;
 use super::warmth::Warmth;
 use super::{PerCause, Position, Shifted};
 use crate::job::ProcessId;
@@ -47,6 +48,7 @@ pub struct Thread {
     pub tid: i32,
     /// The share of its running that a slow CPU is to blame for.
     pub drag: f64,
+    pub line: Line,
     /// What a timeline has of it, and what that is still to get.
     pub drawn_until: i64,
     pub waited_in_step: Waited,

@@ -56,8 +56,9 @@ impl Blame<'_> {
     #[inline(always)]
     pub(super) fn transfer(&mut self, leaving: Leaving, stalls: &mut Sink<Stall>) -> f64 {
         let Leaving { thread: id, step, needs, .. } = leaving;
-        let thread = &self.threads[id as usize];
+        let thread = &mut self.threads[id as usize];
         let (process, tail) = (thread.process, thread.position.at..step.end);
+        thread.line.spend(&tail);
         let rest = match thread.activity.is_calm_until(step.end) && thread.queue.is_none() {
             true => (tail.end - tail.start) as f64,
             false => self.hold_in_call(leaving, tail.clone()),
